@@ -1,0 +1,48 @@
+# `make run` and `make test` get whatever is missing, and repeat nothing that is done.
+PYTHON ?= python3
+BIN := .venv/bin
+GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
+EXTRAS := dev,cluster$(if $(GPU),$(strip ,cuda))
+BUILDER ?= docker
+TARGET ?= cpu
+
+.PHONY: run test lint install bench image image-check airgap
+
+run: install
+	@$(BIN)/appliance models verify >/dev/null 2>&1 || $(BIN)/appliance models pull
+	$(BIN)/appliance serve $(if $(PORT),--port $(PORT))
+
+test: export APPLIANCE_PROFILE = starter
+test: install
+	$(BIN)/appliance models pull
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/hadolint Dockerfile
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed.")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	CMAKE_ARGS="$(CMAKE_ARGS)$(if $(GPU), -DGGML_CUDA=on)" scripts/install-llama $(BIN)/python
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	touch $@
+
+# See docs/performance.md.
+bench: install
+	$(BIN)/python -m benchmarks.speed $(if $(LABELS),$(LABELS),$(error Set LABELS to a labels table))
+
+image:
+	$(BUILDER) build --target $(TARGET) --tag second-reader:$(TARGET) .
+
+# Builds the CPU image with buildah, and runs it with no network on the images in IMAGES.
+image-check: install
+	scripts/check-image $(if $(IMAGES),$(IMAGES),$(error Set IMAGES to a folder of images))
+
+airgap: install
+	BUILDER=$(BUILDER) scripts/pack-airgap $(TARGET)

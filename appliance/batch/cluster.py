@@ -1,0 +1,188 @@
+"""Spreads a batch over a Dask cluster. Workers only judge; the coordinator alone keeps results."""
+
+import json
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from appliance.batch.run import Judge, Piece
+from appliance.config.service import is_loopback
+from appliance.config.settings import Settings
+from appliance.domain import Assessment, Context, Reason, SetupError
+from appliance.imaging import display_name
+from appliance.pipeline import Pipeline
+from appliance.runtime.models import Models
+
+AHEAD = 4  # cases in flight for each worker
+WAIT_FOR_WORKERS = 120  # seconds
+_one_at_a_time = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Assignment:
+    settings: str
+    task: str
+    protocol: str
+    identity: str
+
+
+def scheduler_peer(address: str) -> tuple[str, int]:
+    try:
+        parts = urlsplit(address if "://" in address else f"tcp://{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = port = None
+    if not host or not port or parts.scheme not in ("tcp", "tls"):
+        raise SetupError("Give the scheduler as tls://HOST:PORT.")
+    if parts.scheme != "tls" and not is_loopback(host):
+        raise SetupError("A scheduler on another machine needs TLS: tls://HOST:PORT.")
+    return host, port
+
+
+@contextmanager
+def on_cluster(address: str, pipeline: Pipeline, say: Callable[[str], None]) -> Iterator[Judge]:
+    try:
+        import distributed
+    except ImportError:
+        raise SetupError(
+            '--scheduler needs the `cluster` extra: pip install ".[cluster]"'
+        ) from None
+    settings = pipeline.models.settings.model_dump_json(
+        exclude={"threads", "server", "pacs", "watch"}
+    )
+    assignment = Assignment(settings, pipeline.task.name, pipeline.protocol.name, pipeline.identity)
+    try:
+        client = distributed.Client(address, direct_to_workers=False, set_as_default=False)
+    except (OSError, TypeError, RuntimeError) as error:
+        raise SetupError(f"The scheduler cannot be reached: {error}") from None
+    with client:
+        yield _Coordinator(client, assignment, pipeline, say).judge
+
+
+class _Coordinator:
+    def __init__(
+        self, client: Any, assignment: Assignment, pipeline: Pipeline, say: Callable[[str], None]
+    ) -> None:
+        self.client, self.assignment, self.pipeline, self.say = client, assignment, pipeline, say
+        self.verdicts: dict[str, str | None] = {}  # by worker: why it is refused, or None
+
+    def judge(self, pieces: Iterable[Piece]) -> Iterator[tuple[Piece, Assessment, str | None]]:
+        flight: deque[tuple[Piece, Any]] = deque()
+        for piece in pieces:
+            workers = [] if piece.done else self._workers()
+            flight.append((piece, None if piece.done else self._submit(piece, workers)))
+            while len(flight) > AHEAD * max(len(workers), 1):
+                yield self._land(*flight.popleft())
+        while flight:
+            yield self._land(*flight.popleft())
+
+    def _workers(self) -> list[str]:
+        """Those that pass inspection. One that joins later is inspected when it is first seen."""
+        try:
+            self.client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS)
+        except TimeoutError:
+            raise SetupError(
+                "The cluster has no workers. Run the command again when it has."
+            ) from None
+        present = sorted(self.client.nthreads())
+        if new := [worker for worker in present if worker not in self.verdicts]:
+            for worker, verdict in self.client.run(
+                _inspect, self.assignment, workers=new, on_error="ignore"
+            ).items():
+                self.verdicts[worker] = verdict
+                if verdict:
+                    self.say(f"Worker {worker} is refused: {verdict}")
+        accepted = [worker for worker in present if self.verdicts.get(worker, "unheard") is None]
+        if not accepted:
+            raise SetupError("No worker of the cluster can judge this batch.")
+        return accepted
+
+    def _submit(self, piece: Piece, workers: list[str]) -> tuple[Any, list[str]]:
+        # Wrapped, because Dask logs a failed task's arguments and these name a patient's file.
+        order = _Order(
+            piece.path.absolute(), display_name(piece.path), piece.context, piece.path.exists()
+        )
+        return self.client.submit(
+            _judge, self.assignment, order, workers=workers, pure=False
+        ), workers
+
+    def _land(self, piece: Piece, submitted: Any) -> tuple[Piece, Assessment, str | None]:
+        from distributed import KilledWorker
+
+        if piece.done:
+            return piece, piece.done, None
+        while True:
+            future, allowed = submitted
+            try:
+                text, patient = future.result(timeout=5)
+                return piece, Assessment.model_validate_json(text), patient
+            except KilledWorker:
+                cause = "Judging this file crashed its workers."
+                return (
+                    piece,
+                    Assessment.failed(
+                        display_name(piece.path), cause, self.pipeline.provenance, Reason.NOT_JUDGED
+                    ),
+                    None,
+                )
+            except TimeoutError:
+                # Dask moves a lost worker's cases to the others. If all are gone, new ones take over.
+                if not set(workers := self._workers()) & set(allowed):
+                    submitted = self._submit(piece, workers)
+
+
+@dataclass(frozen=True, repr=False)
+class _Order:
+    path: Path
+    name: str
+    context: Context | None
+    exists: bool
+
+
+def _inspect(assignment: Assignment, dask_worker: Any) -> str | None:
+    if hasattr(dask_worker.data, "disk") and (
+        dask_worker.memory_manager.memory_target_fraction
+        or dask_worker.memory_manager.memory_spill_fraction
+    ):
+        return "it may spill results to disk. Start it with --memory-limit 0."
+    if "dashboard" in dask_worker.services:
+        return "it serves a dashboard. Start it with --no-dashboard."
+    try:
+        _pipeline(assignment)
+    except SetupError as error:
+        return str(error)
+    return None
+
+
+@lru_cache(maxsize=1)
+def _pipeline(assignment: Assignment) -> Pipeline:
+    """The coordinator's settings, with the worker's own folders if it names any."""
+    own = {
+        name: value
+        for name in ("home", "models")
+        if (value := os.getenv(f"APPLIANCE_{name.upper()}"))
+    }
+    settings = Settings(**json.loads(assignment.settings) | own)
+    pipeline = Pipeline(Models(settings), assignment.task, assignment.protocol)
+    if pipeline.identity != assignment.identity:
+        raise SetupError(
+            "its model hashes, task, prompts or commissioning differ from the coordinator's."
+        )
+    return pipeline
+
+
+def _judge(assignment: Assignment, order: _Order) -> tuple[str, str | None]:
+    if order.exists and not order.path.exists():
+        raise SetupError(
+            "A worker cannot see the files. Mount them at the same path on every machine."
+        )
+    with _one_at_a_time:
+        result, patient = _pipeline(assignment).assess_file(order.path, order.context)
+    return result.model_copy(update={"file": order.name}).model_dump_json(), patient

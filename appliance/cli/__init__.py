@@ -1,0 +1,36 @@
+"""The `appliance` command. Each command imports what it needs, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from appliance.cli import admin, commission, demo, doctor, guidelines, models, score, serve, workup
+
+app = typer.Typer(
+    help="Second Reader: an offline second opinion on hard medical images.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    score.score, commission.commission, commission.evaluate, workup.workup, serve.serve,
+    doctor.doctor, demo.demo, admin.backup, admin.restore, admin.erase,
+):  # fmt: skip
+    app.command()(command)
+app.add_typer(models.app, name="models")
+app.add_typer(guidelines.app, name="guidelines")
+app.add_typer(admin.users, name="users")
+app.add_typer(admin.audit, name="audit")
+
+
+def main() -> None:
+    try:
+        app(prog_name="appliance")
+    except Exception as error:
+        from appliance.cli.console import warn
+        from appliance.domain import SetupError, trace
+
+        expected = isinstance(error, SetupError | OSError)
+        warn(f"Error: {error}" if expected else f"Internal error.\n{trace(error)}")
+        sys.exit(2)

@@ -1,0 +1,123 @@
+"""Commands for the administrator: accounts, the audit log, backup and erasure."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from appliance.cli.options import sealed_settings
+
+if TYPE_CHECKING:
+    from appliance.store import Store
+
+users = typer.Typer(help="Accounts of the workstation.", no_args_is_help=True)
+audit = typer.Typer(help="The audit log.", no_args_is_help=True)
+
+
+def _store() -> "Store":
+    from appliance.store import Store
+
+    return Store(sealed_settings().home)
+
+
+@users.command("add")
+def add_user(
+    name: str,
+    full_name: Annotated[str, typer.Option(help="As it appears on a signed report.")],
+    role: Annotated[str, typer.Option(help="clinician or administrator.")] = "clinician",
+) -> None:
+    """Add a user, and show their one-time password."""
+    from appliance.store import accounts
+    from appliance.store.audit import CONSOLE
+
+    print(f"One-time password: {accounts.add(_store(), CONSOLE, name, full_name, role)}")
+
+
+@users.command()
+def reset(name: str) -> None:
+    """Give a user a new one-time password. This also lifts a lock and enables the account."""
+    from appliance.store import accounts
+    from appliance.store.audit import CONSOLE
+
+    print(f"One-time password: {accounts.reset(_store(), CONSOLE, name)}")
+
+
+@users.command()
+def disable(name: str) -> None:
+    """End a user's sessions and refuse their logins."""
+    from appliance.store import accounts
+    from appliance.store.audit import CONSOLE
+
+    accounts.disable(_store(), CONSOLE, name)
+
+
+@users.command("list")
+def list_users() -> None:
+    """Show the accounts."""
+    from appliance.cli.console import table
+    from appliance.store import accounts
+
+    rows = [
+        (u.name, u.full_name, u.role, "disabled" if u.disabled else "")
+        for u in accounts.everyone(_store())
+    ]
+    table(["name", "full name", "role", ""], rows)
+
+
+@audit.command()
+def verify(
+    expect: Annotated[
+        str | None, typer.Option(help="A head that you noted earlier, and kept elsewhere.")
+    ] = None,
+) -> None:
+    """Check the hash chain, and every review against it."""
+    from appliance.store.audit import verify
+
+    result = verify(_store(), expect)
+    print(result.problem or f"Intact: {result.entries} entries. Head: {result.head}")
+    raise typer.Exit(1 if result.problem else 0)
+
+
+@audit.command()
+def export() -> None:
+    """Print the whole log as JSON lines."""
+    import json
+
+    with _store().read() as db:
+        for row in db.execute("SELECT * FROM audit ORDER BY seq"):
+            print(json.dumps(dict(row)))
+
+
+def backup(file: Annotated[Path, typer.Argument(help="The .zip file to write.")]) -> None:
+    """Copy the site's data, also while the server runs. The copy holds patient data."""
+    from appliance.station.backup import back_up
+
+    back_up(_store(), file)
+    print(f"Saved {file}.")
+
+
+def restore(file: Annotated[Path, typer.Argument(help="A file from `appliance backup`.")]) -> None:
+    """Restore a backup into APPLIANCE_HOME, which must be new or empty."""
+    from appliance.station.backup import restore
+
+    home = sealed_settings().home
+    restore(file, home)
+    print(f"Restored into {home}.")
+
+
+def erase(
+    patient: Annotated[
+        str | None, typer.Argument(help="The patient ID, or `group` in a table.")
+    ] = None,
+    case: Annotated[int | None, typer.Option(help="One case, by its number.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+) -> None:
+    """Erase a patient's cases, images, results and library entries for good."""
+    from appliance.station.erasure import erase
+    from appliance.store.audit import CONSOLE
+
+    if (patient is None) == (case is None):
+        raise typer.BadParameter("Give a patient or --case.")
+    if not yes:
+        typer.confirm("This cannot be undone. Erase?", abort=True)
+    print(erase(_store(), CONSOLE, patient, case))

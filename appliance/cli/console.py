@@ -1,0 +1,67 @@
+"""Terminal output. File names and model text are printed as text, never as markup or escapes."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Table
+
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+LISTED = 20
+
+
+def printable(text: object) -> str:
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "?", str(text))
+
+
+def say(text: object) -> None:
+    out.print(printable(text), soft_wrap=True)
+
+
+def warn(text: object) -> None:
+    err.print(printable(text), soft_wrap=True)
+
+
+def warn_list(heading: str, lines: Sequence[str]) -> None:
+    more = [f"and {len(lines) - LISTED} more"] if len(lines) > LISTED else []
+    if lines:
+        warn("\n  ".join([f"{heading} ({len(lines)}):", *lines[:LISTED], *more]))
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    grid = Table(box=None, pad_edge=False)
+    for column in columns:
+        grid.add_column(column, overflow="fold")
+    for row in rows:
+        grid.add_row(*map(printable, row))
+    # In a pipe there is no width to fit, and a folded name could not be searched for.
+    (
+        out if out.is_terminal else Console(markup=False, highlight=False, emoji=False, width=500)
+    ).print(grid)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, int, int], None]]:
+    """One bar for each stage that is reported."""
+    columns = (
+        bars.TextColumn("{task.description}"),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(),
+    )
+    with bars.Progress(
+        *columns, console=err, transient=True, disable=not err.is_terminal
+    ) as display:
+        stages: dict[str, bars.TaskID] = {}
+
+        def report(stage: str, done: int, total: int) -> None:
+            if stage not in stages:
+                stages[stage] = display.add_task(stage)
+            display.update(stages[stage], completed=done, total=total)
+            if not err.is_terminal and done % max(total // 10, 25) == 0 and done < total:
+                warn(f"{stage}: {done} of {total}")
+
+        yield report

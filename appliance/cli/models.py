@@ -1,0 +1,72 @@
+"""`appliance models`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import typer
+
+app = typer.Typer(help="Get, check and carry the model weights.", no_args_is_help=True)
+Profile = StrEnum("Profile", ["starter", "cpu", "gpu"])
+
+
+@app.command()
+def pull(
+    profile: Annotated[
+        Profile | None, typer.Option(help="By default, the best for this machine.")
+    ] = None,
+) -> None:
+    """Fetch, convert and check the models. The only command that reaches the internet."""
+    from appliance.cli.console import say
+    from appliance.config.settings import load_settings
+    from appliance.runtime.pull import pull
+
+    pull(load_settings(), cast(Any, profile and profile.value), say)
+
+
+@app.command("list")
+def list_() -> None:
+    """Show each model, its licence, and whether it is installed."""
+    from appliance.cli.console import table
+    from appliance.config.settings import load_settings
+    from appliance.runtime.weights import Weights
+
+    table(
+        ["model", "kind", "source", "licence", "hash", "in use"],
+        Weights(load_settings()).inventory(),
+    )
+
+
+@app.command()
+def verify() -> None:
+    """Check the files of the models in use against their recorded hashes."""
+    from appliance.cli.console import say
+    from appliance.config.settings import load_settings
+    from appliance.runtime.weights import Weights
+
+    weights, intact = Weights(load_settings()), True
+    for name in weights.needed():
+        damaged = weights.damaged(name) if weights.installed(name) else ["not installed"]
+        say(f"{name}: " + (f"FAILED ({', '.join(damaged)})" if damaged else "verified"))
+        intact = intact and not damaged
+    raise typer.Exit(0 if intact else 1)
+
+
+@app.command()
+def bundle(file: Annotated[Path, typer.Argument(help="The .tar file to write.")]) -> None:
+    """Pack the models in use, with hashes and licences, to carry across an air gap."""
+    from appliance.cli.console import say
+    from appliance.cli.options import sealed_settings
+    from appliance.runtime.bundle import pack
+
+    say(f"{file} holds {', '.join(pack(sealed_settings(), file))}.")
+
+
+@app.command("import")
+def import_(file: Annotated[Path, typer.Argument(help="A file from `models bundle`.")]) -> None:
+    """Install a bundle. One that is damaged or incomplete changes nothing."""
+    from appliance.cli.console import say
+    from appliance.cli.options import sealed_settings
+    from appliance.runtime.bundle import unpack
+
+    say(f"Installed {', '.join(unpack(sealed_settings(), file))}.")

@@ -1,0 +1,33 @@
+"""What the commands have in common."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from appliance.config.settings import Settings
+
+TaskOption = Annotated[
+    str,
+    typer.Option(
+        help="melanoma-vs-nevus, edema-vs-pneumonia, skin-lesion, skin-photo or your own."
+    ),
+]
+ProtocolOption = Annotated[
+    str | None,
+    typer.Option(
+        help="contrastive (default for two labels), debate (for more), tools, auto or a baseline."
+    ),
+]
+
+
+def sealed_settings(peers: Sequence[tuple[str, int]] = (), **overrides: Any) -> "Settings":
+    """Every command that can touch patient data starts here, and is cut off from the network."""
+    from appliance.config.settings import load_settings
+    from appliance.egress import seal
+
+    settings = load_settings(**overrides)
+    if settings.seal:
+        seal(peers)
+    return settings

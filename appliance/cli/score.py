@@ -1,0 +1,123 @@
+"""`appliance score`."""
+
+from contextlib import ExitStack, closing
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from appliance.cli.options import ProtocolOption, TaskOption, sealed_settings
+
+if TYPE_CHECKING:
+    from appliance.batch.run import Batch
+    from appliance.batch.summary import Summary
+
+PRINTED = 50  # rows, when all of them go to a file
+
+
+def score(
+    paths: Annotated[list[Path], typer.Argument(help="Image files, and folders of them.")],
+    task: TaskOption,
+    protocol: ProtocolOption = None,
+    cases: Annotated[
+        Path | None, typer.Option(help="A table of history, age, sex, site and skin type, by file.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A .csv or .jsonl file. The same command resumes it.")
+    ] = None,
+    worklist: Annotated[
+        bool, typer.Option("--worklist", help="Also put the cases on the workstation's worklist.")
+    ] = False,
+    scheduler: Annotated[
+        str | None, typer.Option(help="A Dask scheduler, as tls://HOST:PORT.")
+    ] = None,
+) -> None:
+    """Judge images. Exit status: 0 all judged, 1 some files failed, 2 could not start."""
+    from appliance.batch import cluster, output
+    from appliance.batch.run import Batch
+    from appliance.batch.summary import Summary
+    from appliance.cli import console
+    from appliance.pipeline import Pipeline
+    from appliance.runtime.models import Models
+    from appliance.station.intake import file_judged
+    from appliance.store import Store
+
+    settings = sealed_settings([cluster.scheduler_peer(scheduler)] if scheduler else [])
+    if out:
+        output.check_name(out)
+    with ExitStack() as stack:
+        store, models = Store(settings.home), stack.enter_context(closing(Models(settings)))
+        pipeline = Pipeline(models, task, protocol)
+        batch, summary, rows = (
+            Batch(pipeline, store, paths, cases, out),
+            Summary(pipeline.task),
+            list[tuple[str, ...]](),
+        )
+        _report_mismatches(batch)
+        judge = (
+            stack.enter_context(cluster.on_cluster(scheduler, pipeline, console.warn))
+            if scheduler
+            else None
+        )
+        if not scheduler:
+            pipeline.warm_up()
+        write = out and stack.enter_context(
+            output.result_file(out, pipeline.task.names, batch.journal, batch.command, console.warn)
+        )
+        with console.progress() as report:
+            done = count(1)
+            report("Judging", 0, batch.total)
+            for result in batch.results(judge, lambda: report("Judging", next(done), batch.total)):
+                if write:
+                    write(result)
+                if worklist:
+                    file_judged(store, pipeline.task, result)
+                summary.add(result)
+                if not out or len(rows) < PRINTED:
+                    leaning = (
+                        f"{result.leaning} {result.scores[result.leaning]:.2f}"
+                        if result.leaning
+                        else ""
+                    )
+                    why = (
+                        result.explanations[0]
+                        if result.status == "failed"
+                        else ", ".join(result.reasons)
+                    )
+                    rows.append((result.file, result.status, result.label or "", leaning, why))
+    console.table(["file", "status", "label", "leaning", "reasons"], rows)
+    _conclude(batch, summary, out)
+    raise typer.Exit(1 if summary.statuses["failed"] else 0)
+
+
+def _report_mismatches(batch: "Batch") -> None:
+    from appliance.cli import console
+    from appliance.imaging import display_name
+
+    if batch.table:
+        bare = [display_name(file) for file in batch.files() if not batch.table.context(file)]
+        console.warn_list("Rows that match no file", batch.table.rows_without_file)
+        console.warn_list("Files that have no row", bare)
+
+
+def _conclude(batch: "Batch", summary: "Summary", out: Path | None) -> None:
+    from appliance.cli.console import say
+    from appliance.reports.contact_sheet import write_contact_sheet
+
+    pipeline = batch.pipeline
+    say(
+        f"\n{summary}"
+        + (f" {batch.resumed} were judged by an earlier run." if batch.resumed else "")
+    )
+    if doubt := pipeline.standing.doubt:
+        say(f"{doubt.text} See `appliance commission`.")
+    if pipeline.protocol.panel:
+        say(pipeline.standing.panel_note)
+    if out:
+        sheet = out.with_name(out.name + ".html")
+        made = write_contact_sheet(sheet, pipeline.task, str(summary), batch.total, summary.first)
+        say(
+            f"Results: {out}. "
+            + (f"Contact sheet: {sheet}." if made else f"No contact sheet: {sheet} is taken.")
+        )

@@ -1,0 +1,1 @@
+"""Settings, task files, prompts and the model manifest."""

@@ -1,0 +1,55 @@
+"""Which models exist, where they come from and how they are prepared."""
+
+from functools import cache
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from appliance.config.files import PACKAGE, read_model
+from appliance.domain import Frozen, fingerprint
+from appliance.domain.task import Slug
+
+ProfileName = Literal["gpu", "cpu", "starter"]
+
+
+class ModelSpec(Frozen):
+    kind: Literal["encoder", "classifier", "embedder", "language"]
+    source: str  # a hub repository, or the absolute path of a folder
+    revision: str = "main"
+    licence: str = "not stated"
+    weights: str | None = None  # a ready GGUF or ONNX file; without it the checkpoint is converted
+    projector: str | None = None  # the vision half of a ready GGUF
+    size: int = Field(default=0, ge=0, le=2048)  # image side in pixels; 0 for the model's own
+    layers: tuple[int, ...] = ()  # an encoder's layers that feed the site's classifier
+    mirrored: bool = False  # average an encoder's features with those of the mirrored image
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.projector and not self.weights:
+            raise ValueError("a projector needs `weights` too")
+        if self.kind == "embedder" and not self.weights:
+            raise ValueError("an embedder needs `weights`, the path of its ONNX file")
+        if self.kind in ("encoder", "classifier") and self.weights:
+            raise ValueError("an image model is exported from its checkpoint; remove `weights`")
+        return self
+
+    @property
+    def recipe(self) -> str:
+        """Identifies everything that shapes the stored files."""
+        return fingerprint(self.model_dump(exclude={"licence", "layers", "mirrored"}))
+
+
+class Profile(Frozen):
+    language_model: Slug
+    gpu_memory_gb: float = 0
+    memory_gb: float = 0
+
+
+class Manifest(Frozen):
+    profiles: dict[ProfileName, Profile]  # best first
+    models: dict[Slug, ModelSpec]
+
+
+@cache
+def manifest() -> Manifest:
+    return read_model(Manifest, PACKAGE / "models" / "manifest.toml")

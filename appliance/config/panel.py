@@ -1,0 +1,36 @@
+"""The roles of the panel, and the rules of its debate."""
+
+from functools import cache
+from typing import Any, Literal
+
+from pydantic import Field
+
+from appliance.config.files import SHIPPED, read_toml
+from appliance.domain import Frozen
+from appliance.domain.task import Slug
+
+ToolName = Literal[
+    "classifier", "concepts", "specialist_vqa", "general_vqa", "guidelines", "similar_cases",
+    "ontology", "fairness", "uncertainty",
+]  # fmt: skip
+Debater = Literal["specialist", "generalist", "skeptic"]
+
+
+class Role(Frozen):
+    model: Slug | None = None
+    temperature: float = Field(default=0, ge=0, le=2)
+    always: tuple[ToolName, ...] = ()
+    tools: tuple[ToolName, ...] = ()
+
+
+class DebateRules(Frozen):
+    without: tuple[Debater | Literal["moderator"] | ToolName, ...] = ()
+    rounds: int = Field(default=3, ge=0, le=5)
+    turn_tokens: int = Field(default=100, ge=64, le=1024)
+    confident: float = Field(default=0.7, gt=0, le=1)  # agreement this sure needs no debate
+    top_k: int = Field(default=3, ge=1)
+
+
+@cache
+def shipped_roles() -> dict[str, Any]:
+    return read_toml(SHIPPED / "roles.toml")

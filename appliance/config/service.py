@@ -1,0 +1,70 @@
+"""Settings of `appliance serve`: the web server, watched folders and the PACS."""
+
+import ipaddress
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, IPvAnyAddress, model_validator
+
+from appliance.domain import Frozen
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+AeTitle = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]([A-Za-z0-9 _.-]{0,14}[A-Za-z0-9_.-])?$")]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Server(Frozen):
+    host: str = "127.0.0.1"
+    port: Port = 7860
+    certificate: Path | None = None
+    key: Path | None = None
+    behind_proxy: bool = False  # a proxy in front of it provides the TLS
+    idle_minutes: float = Field(default=15, gt=0, le=720)
+    workers: int | None = Field(default=None, ge=1, le=16)  # by default one a GPU, or one
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if bool(self.certificate) != bool(self.key):
+            raise ValueError("TLS needs both `certificate` and `key`")
+        return self
+
+
+class Watch(Frozen):
+    folder: Path
+    task: str
+    protocol: str | None = None
+    quiet_seconds: float = Field(default=10, gt=0)  # unchanged for this long, a file is whole
+
+
+class Caller(Frozen):
+    title: AeTitle
+    address: IPvAnyAddress
+
+
+class Route(Frozen):
+    modality: str
+    body_part: str | None = None
+    task: str
+    protocol: str | None = None
+
+
+class Archive(Frozen):
+    title: AeTitle
+    host: str
+    port: Port
+
+
+class Pacs(Frozen):
+    title: AeTitle = "SECONDREADER"
+    host: str = "127.0.0.1"
+    port: Port = 11112
+    callers: tuple[Caller, ...] = Field(min_length=1)
+    routes: tuple[Route, ...] = Field(min_length=1)
+    archive: Archive | None = None  # where signed results go
+    institution: str = "Second Reader"

@@ -1,0 +1,53 @@
+"""Task files: the shipped ones, and the site's own in `tasks/` of its data folder."""
+
+from functools import cache
+from pathlib import Path
+
+from appliance.config.files import SHIPPED, read_model, read_toml
+from appliance.domain import Frozen, Label, SetupError, Task
+
+
+class Modality(Frozen):
+    title: str
+    captions: tuple[str, ...]
+    accepts: tuple[str, ...] = ()  # look-alike modalities that captions cannot tell apart
+    dicom_modalities: tuple[str, ...] = ()
+    dicom_body_parts: tuple[str, ...] = ()
+    colour: bool = False
+    skin: bool = False
+
+
+@cache
+def modalities() -> dict[str, Modality]:
+    return {key: Modality(**value) for key, value in read_toml(SHIPPED / "modalities.toml").items()}
+
+
+def task_files(home: Path) -> dict[str, Path]:
+    """By task name. A site's file replaces a shipped one of the same name."""
+    folders = (SHIPPED / "tasks", home / "tasks")
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("[!.]*.toml"))}
+
+
+def load_task(home: Path, name: str) -> Task:
+    files = task_files(home)
+    if name not in files:
+        raise SetupError(f"No task is called '{name}'. There are: {', '.join(sorted(files))}.")
+    task = read_model(Task, files[name], name=name)
+    if task.name != name:
+        raise SetupError(f"{files[name]}: a task takes its name from its file; remove `name`.")
+    if task.modality and task.modality not in modalities():
+        raise SetupError(f"{files[name]}: modality must be one of {', '.join(modalities())}.")
+    return task
+
+
+def shows_skin(task: Task) -> bool:
+    return task.modality is not None and modalities()[task.modality].skin
+
+
+def other_labels(task: Task) -> list[Label]:
+    """Labels of the shipped tasks, the same kind of image first. They say what is serious."""
+    shipped = [
+        read_model(Task, path, name=path.stem) for path in sorted(SHIPPED.glob("tasks/*.toml"))
+    ]
+    shipped.sort(key=lambda other: other.modality != task.modality)
+    return [label for other in shipped for label in other.labels if label.name not in task.names]

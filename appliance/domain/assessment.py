@@ -1,0 +1,116 @@
+"""The result for one file."""
+
+from enum import StrEnum
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from appliance.domain.base import Frozen
+from appliance.domain.case import Case, Context
+from appliance.domain.record import Evidence, Scores, Synthesis, Turn, ranked
+
+
+class Reason(StrEnum):
+    NOT_COMMISSIONED = "not_commissioned"
+    AMBIGUOUS = "ambiguous"
+    TOO_FEW_CASES = "too_few_cases"
+    OUTSIDE_TASK = "outside_task"
+    WRONG_MODALITY = "wrong_modality"
+    POOR_IMAGE = "poor_image"
+    UNFAMILIAR_IMAGE = "unfamiliar_image"
+    SOURCE_SHIFT = "source_shift"
+    SKIN_TYPE_NOT_COVERED = "skin_type_not_covered"
+    PANEL_DISAGREES = "panel_disagrees"
+    MALFORMED_OUTPUT = "malformed_output"
+    BUDGET_SPENT = "budget_spent"
+    UNREADABLE_FILE = "unreadable_file"
+    NOT_JUDGED = "not_judged"  # the appliance, not the file, was at fault
+
+
+class Doubt(Frozen):
+    code: Reason
+    text: str
+
+
+class Provenance(Frozen):
+    version: str
+    task: str
+    protocol: str
+    task_hash: str = ""
+    prompts_hash: str = ""
+    models: dict[str, str] = {}  # name -> hash of its files
+    commissioning: str | None = None  # id of the calibration that applied
+    image_hash: str | None = None
+    seconds: float = 0
+    tokens: int = 0
+
+
+class Assessment(Frozen):
+    format: Literal[1] = 1
+    file: str
+    status: Literal["suggested", "deferred", "failed"]
+    label: str | None = None
+    leaning: str | None = None
+    reasons: tuple[Reason, ...] = ()
+    explanations: tuple[str, ...] = ()  # one for each reason, in plain words
+    scores: Scores = {}
+    validated: bool = False  # whether a commissioning at this site stands behind the scores
+    panel_scores: Scores | None = None  # the language model's own, before any weighting
+    panel_note: str | None = None
+    familiarity: float | None = None  # share of the site's own images that are more unusual
+    heat_map: tuple[tuple[float, ...], ...] | None = None  # rows of -1 to 1; 1 favours the leaning
+    turns: tuple[Turn, ...] = ()
+    evidence: tuple[Evidence, ...] = ()
+    synthesis: Synthesis | None = None
+    context: Context = Context()
+    provenance: Provenance
+
+    @model_validator(mode="after")
+    def _only_proof_suggests(self) -> Self:
+        suggested = self.status == "suggested"
+        if suggested != (self.label is not None) or suggested == bool(self.reasons):
+            raise ValueError("a result has either a label or reasons")
+        if suggested and not self.validated:
+            raise ValueError("only a validated result can be suggested")
+        if len(self.reasons) != len(self.explanations):
+            raise ValueError("each reason needs its explanation")
+        return self
+
+    @classmethod
+    def judged(cls, case: Case, doubts: list[Doubt], scores: Scores, **record: Any) -> Self:
+        """Suggested only if nothing is in doubt."""
+        leaning = ranked(scores)[0] if scores else None
+        return cls(
+            file=case.file,
+            status="deferred" if doubts else "suggested",
+            label=None if doubts else leaning,
+            leaning=leaning,
+            reasons=tuple(doubt.code for doubt in doubts),
+            explanations=tuple(doubt.text for doubt in doubts),
+            scores=scores,
+            context=case.context,
+            **record,
+        )
+
+    @classmethod
+    def failed(
+        cls, file: str, cause: str, provenance: Provenance, code: Reason = Reason.UNREADABLE_FILE
+    ) -> Self:
+        return cls(
+            file=file,
+            status="failed",
+            reasons=(code,),
+            explanations=(cause,),
+            provenance=provenance,
+        )
+
+    def deferred_for(self, doubt: Doubt) -> Self:
+        """The same result, withheld for one more reason."""
+        return self.model_copy(
+            update={
+                "status": "deferred",
+                "label": None,
+                "reasons": (*self.reasons, doubt.code),
+                "explanations": (*self.explanations, doubt.text),
+            }
+        )

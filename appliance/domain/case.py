@@ -1,0 +1,55 @@
+"""What the appliance is asked about. A case never holds its true label."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from PIL.Image import Image
+from pydantic import Field
+
+from appliance.domain.base import Frozen
+
+MAX_HISTORY = 4000  # characters
+SKIN_TYPES = dict(enumerate(("I", "II", "III", "IV", "V", "VI"), 1))
+
+
+class Context(Frozen):
+    """What was recorded about the patient. None means not available."""
+
+    group: str | None = Field(default=None, max_length=200)  # patient or lesion
+    age: float | None = Field(default=None, ge=0, le=130)
+    sex: Literal["female", "male", "other"] | None = None
+    site: str | None = Field(default=None, max_length=200)
+    fitzpatrick: int | None = Field(default=None, ge=1, le=6)
+    history: str | None = Field(default=None, max_length=MAX_HISTORY)
+
+
+def patient_key(group: str | None) -> str | None:
+    """One spelling of a patient's identifier."""
+    return (group or "").strip().casefold() or None
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Upright 8-bit sRGB pixels, and what a DICOM header said they show."""
+
+    image: Image
+    modality: str | None = None
+    body_part: str | None = None
+    patient: str | None = field(default=None, repr=False)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(repr(self.image.size).encode() + self.image.tobytes()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Case:
+    file: str  # for the record only; no model sees it
+    picture: Picture
+    context: Context = field(default_factory=Context)
+
+    @property
+    def patient(self) -> str | None:
+        return patient_key(self.context.group or self.picture.patient)

@@ -1,0 +1,85 @@
+"""The argument about a case: what the tools found and what each role said."""
+
+from typing import Literal
+
+from appliance.domain.base import Frozen
+
+Scores = dict[str, float]
+Verdict = Literal["supported", "not supported", "indeterminate"]
+
+
+def ranked(scores: Scores) -> list[str]:
+    """Labels from most to least probable. Ties go by name, never by position."""
+    return sorted(scores, key=lambda name: (-scores[name], name))
+
+
+class Claim(Frozen):
+    id: str
+    label: str  # the label it was offered for
+    finding: str
+    region: str
+    note: str
+    reliability: Literal["clear", "faint"]  # the advocate's own word; no score uses it
+    concept_score: float | None = None  # the image encoder's independent check
+
+
+class Ruling(Frozen):
+    claim: str
+    verdict: Verdict
+    support: float  # the judge's probability that the finding is there
+    favours: str | None = None  # where the judge weighs a supported finding
+
+
+class Turn(Frozen):
+    role: str
+    phase: int
+    text: str
+    round: int = 0
+    label: str | None = None  # whom an advocate speaks for
+    claims: tuple[Claim, ...] = ()
+    against: str | None = None
+    rulings: tuple[Ruling, ...] = ()
+    scores: Scores | None = None
+    cites: tuple[str, ...] = ()
+    struck: tuple[str, ...] = ()  # citations of evidence that does not exist
+    tokens: int = 0
+    saw_image: bool = True
+
+
+class Item(Frozen):
+    """One line of a tool's result."""
+
+    name: str
+    score: float | None = None
+    text: str | None = None
+    source: str | None = None  # a document and page, or a library image's digest
+
+
+class Evidence(Frozen):
+    id: str
+    tool: str
+    status: Literal["ok", "failed"]
+    summary: str
+    items: tuple[Item, ...] = ()
+
+
+class Diagnosis(Frozen):
+    label: str
+    title: str
+    icd10: str
+    urgency: str
+    probability: float
+
+
+class Synthesis(Frozen):
+    differential: tuple[Diagnosis, ...]
+    consensus: float  # the share of roles whose last choice heads the differential
+    dissent: tuple[str, ...]
+    fairness: str
+
+
+class Opinion(Frozen):
+    """What a protocol concludes, before the probe has its say."""
+
+    scores: Scores
+    synthesis: Synthesis | None = None

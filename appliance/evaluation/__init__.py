@@ -1,0 +1,1 @@
+"""Work on labelled cases: commissioning a task, and measuring protocols."""

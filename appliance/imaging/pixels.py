@@ -1,0 +1,58 @@
+"""Limits and conversions that every file format shares."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from appliance.domain import UnreadableFile
+
+MAX_PIXELS = 200_000_000
+WORKING_SIDE = 2048  # larger pictures are reduced to this; no model reads more
+
+
+def check_shape(width: int, height: int, frames: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise UnreadableFile(
+            f"The image is too large: {width} x {height} is over {MAX_PIXELS // 10**6} megapixels."
+        )
+    if frames > 1:
+        raise UnreadableFile(f"The file is multi-frame ({frames} frames). Export one frame.")
+
+
+def to_bytes(values: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
+    """Map `low` to black and `high` to white."""
+    scaled = values.astype(np.float32)
+    scaled -= low
+    scaled *= 255 / max(high - low, 1e-9)
+    return np.rint(scaled.clip(0, 255, out=scaled), out=scaled).astype(np.uint8)
+
+
+def reduce_depth(values: NDArray[Any], bits: int | None = None) -> NDArray[np.uint8]:
+    """Bring deep pixels to 8 bits when the file gives no window.
+
+    A 16-bit container often holds 10 or 12 bits, so the depth is read from the values. Stretching
+    from minimum to maximum instead would change the contrast of an ordinary picture.
+    """
+    low, high = values.min().item(), values.max().item()
+    if not np.isfinite([low, high]).all():
+        raise UnreadableFile("The image is corrupt: some pixels are not numbers.")
+    if low < 0 or high > 65535:
+        return to_bytes(values, low, high)
+    if values.dtype.kind == "f" and high <= 1:
+        return to_bytes(values, 0, 1)
+    depth = next(depth for depth in (8, 10, 12, 14, 16) if high < 2**depth)
+    depth = min(depth, bits) if bits and high < 2**bits else depth
+    step = 2 ** max(depth - 8, 0)
+    shifted_bytes = step > 1 and not (values % step).any()
+    return to_bytes(values, 0, 255 * step if shifted_bytes else 2**depth - 1)
+
+
+def working_copy(image: Image.Image) -> Image.Image:
+    """RGB at working size, with none of the file's metadata."""
+    scale = WORKING_SIDE / max(image.size)
+    if scale < 1:
+        size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
+        image = image.resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
+    return Image.frombytes("RGB", image.size, image.convert("RGB").tobytes())

@@ -1,0 +1,47 @@
+"""One file to one picture, recognised by its content."""
+
+import stat
+import warnings
+from pathlib import Path
+
+from PIL import UnidentifiedImageError
+
+from appliance.domain import Picture, UnreadableFile
+from appliance.imaging.dicom import read_dicom
+from appliance.imaging.raster import read_raster
+
+MAX_FILE_BYTES = 2 * 10**9
+
+
+def read_picture(path: Path) -> Picture:
+    """Raises UnreadableFile, and nothing else, for any file that cannot be judged."""
+    head = _head(path)
+    # A DICOM file without its preamble starts with a tag of group 2 or 8.
+    dicom = head[128:132] == b"DICM" or head[:2] in (b"\x02\x00", b"\x08\x00")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return read_dicom(path) if dicom else read_raster(path)
+    except UnreadableFile:
+        raise
+    except UnidentifiedImageError:
+        raise UnreadableFile("The file is not an image, or its header is corrupt.") from None
+    except Exception:  # decoders raise all kinds, and their messages can quote the file
+        kind = "DICOM" if dicom else "image"
+        raise UnreadableFile(f"The {kind} file is corrupt or truncated.") from None
+
+
+def _head(path: Path) -> bytes:
+    try:
+        status = path.stat()
+        if stat.S_ISDIR(status.st_mode):
+            raise UnreadableFile("The folder cannot be listed.")
+        if not stat.S_ISREG(status.st_mode):
+            raise UnreadableFile("This is not a regular file.")
+        if status.st_size == 0:
+            raise UnreadableFile("The file is empty.")
+        if status.st_size > MAX_FILE_BYTES:
+            raise UnreadableFile(f"The file is too large: over {MAX_FILE_BYTES // 10**9} GB.")
+        with path.open("rb") as file:
+            return file.read(132)
+    except OSError as error:
+        raise UnreadableFile(f"The file cannot be opened: {error.strerror}.") from None

@@ -1,0 +1,150 @@
+"""A signed case as two DICOM objects of its own study: a TID 1500 report and a PDF."""
+
+import warnings
+from datetime import datetime
+from typing import Any
+
+import highdicom as hd
+from highdicom import sr
+from pydicom import Dataset
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
+from pydicom.uid import ExplicitVRLittleEndian, generate_uid
+
+from appliance import __version__
+from appliance.config.service import Pacs
+from appliance.domain import Review
+from appliance.reports.signed import DISCLAIMER, SignedReport
+from appliance.reports.signed_pdf import as_pdf
+
+PRODUCT = "Second Reader"
+MAY_BE_EMPTY = (
+    "PatientID", "PatientName", "PatientBirthDate", "PatientSex", "StudyID", "StudyDate",
+    "StudyTime", "AccessionNumber", "ReferringPhysicianName",
+)  # fmt: skip
+PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
+REPORT = Code("18748-4", "LN", "Diagnostic imaging report")
+
+
+def replies(pacs: Pacs, report: SignedReport, header: dict[str, Any], number: int) -> list[Dataset]:
+    """`number` counts the case's signatures. The UIDs are the same each time this is sent."""
+
+    def uid(*parts: object) -> str:
+        return generate_uid(entropy_srcs=[report.uid, *map(str, parts)])
+
+    with warnings.catch_warnings(action="ignore"):  # they quote the patient's name
+        source = Dataset.from_json(header)
+        for name in MAY_BE_EMPTY:
+            source.setdefault(name, "")
+        common: dict[str, Any] = {
+            "instance_number": number,
+            "manufacturer": PRODUCT,
+            "software_versions": __version__,
+            "specific_character_set": "ISO_IR 192",
+            "transfer_syntax_uid": ExplicitVRLittleEndian,
+        }
+        structured = sr.EnhancedSR(
+            evidence=[source],
+            content=_content(report, source, uid("finding")),
+            series_instance_uid=uid("SR"),
+            sop_instance_uid=uid("SR", number),
+            series_number=9001,
+            series_description=f"{PRODUCT} report",
+            is_complete=True,
+            is_final=True,
+            is_verified=True,
+            verifying_observer_name=_person(report.signature),
+            verifying_organization=pacs.institution,
+            **common,
+        )
+        signed = datetime.fromisoformat(report.signature.at)
+        structured.VerifyingObserverSequence[0].VerificationDateTime = signed.strftime(
+            "%Y%m%d%H%M%S%z"
+        )
+        if number > 1:
+            earlier = Dataset()
+            earlier.update(source)
+            earlier.SOPClassUID, earlier.SOPInstanceUID = (
+                structured.SOPClassUID,
+                uid("SR", number - 1),
+            )
+            structured.PredecessorDocumentsSequence = [_reference(earlier, uid("SR"))]
+        document = hd.SOPClass(
+            study_instance_uid=source.StudyInstanceUID,
+            series_instance_uid=uid("PDF"),
+            sop_instance_uid=uid("PDF", number),
+            sop_class_uid="1.2.840.10008.5.1.4.1.1.104.1",
+            series_number=9002,
+            series_description=f"{PRODUCT} report (PDF)",
+            modality="DOC",
+            **common,
+        )
+        document.copy_patient_and_study_information(source)
+        _encapsulate(document, as_pdf(report))
+    return [structured, document]
+
+
+def _content(report: SignedReport, source: Dataset, tracking: str) -> Any:
+    """The finding is the clinician's own diagnosis. What the appliance thought is not coded."""
+    signature, image = (
+        report.signature,
+        sr.SourceImageForMeasurementGroup.from_source_image(_as_image(source)),
+    )
+    group = sr.MeasurementsAndQualitativeEvaluations(
+        tracking_identifier=sr.TrackingIdentifier(uid=tracking, identifier=f"Case {report.number}"),
+        finding_type=_finding(signature),
+        source_images=[image],
+    )
+    comment = " ".join([report.conclusion, signature.note, DISCLAIMER])
+    group[0].ContentSequence.append(
+        sr.TextContentItem(codes.DCM.Comment, " ".join(comment.split()), "CONTAINS")
+    )
+    observer = sr.ObserverContext(
+        codes.DCM.Person, sr.PersonObserverIdentifyingAttributes(_person(signature))
+    )
+    context = sr.ObservationContext(observer_person_context=observer)
+    return sr.MeasurementReport(
+        context, PROCEDURE, imaging_measurements=[group], title=codes.DCM.ImagingMeasurementReport
+    )
+
+
+def _as_image(source: Dataset) -> Dataset:
+    image = Dataset()
+    image.update(source)
+    image.Rows = image.Columns = 1  # highdicom asks only whether it has them
+    return image
+
+
+def _finding(signature: Review) -> Code | None:
+    if not (signature.title and signature.single_code):
+        return None
+    return Code(signature.single_code, "I10C", signature.title[:64])
+
+
+def _person(review: Review) -> str:
+    return (
+        "".join(
+            " " if char in "^=\\" or not char.isprintable() else char for char in review.full_name
+        )[:63]
+        + "^"
+    )
+
+
+def _reference(instance: Dataset, series_uid: str) -> Dataset:
+    study, series, item = Dataset(), Dataset(), Dataset()
+    item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = (
+        instance.SOPClassUID,
+        instance.SOPInstanceUID,
+    )
+    series.SeriesInstanceUID, series.ReferencedSOPSequence = series_uid, [item]
+    study.StudyInstanceUID, study.ReferencedSeriesSequence = instance.StudyInstanceUID, [series]
+    return study
+
+
+def _encapsulate(document: Dataset, pdf: bytes) -> None:
+    document.ConversionType, document.BurnedInAnnotation = "WSD", "YES"
+    document.AcquisitionDateTime, document.DocumentTitle = "", f"{PRODUCT} report"
+    document.ConceptNameCodeSequence = [sr.CodedConcept.from_code(REPORT)]
+    document.VerificationFlag = "VERIFIED"
+    document.MIMETypeOfEncapsulatedDocument = "application/pdf"
+    document.EncapsulatedDocument, document.EncapsulatedDocumentLength = pdf, len(pdf)

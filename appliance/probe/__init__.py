@@ -1,0 +1,1 @@
+"""Commissioning, and the checks that hand a doubtful case to a human."""

@@ -1,0 +1,39 @@
+"""Thresholds that keep a class's error under its limit, by the exact binomial bound.
+
+If a threshold is the (k+1)-th lowest of n held-out scores, the share of future cases below it
+exceeds `limit` with probability P(Binomial(n, limit) <= k), whatever the scores' distribution.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.stats import binom
+
+from appliance.domain import Frozen
+
+
+class Bound(Frozen):
+    cases: int  # one a patient
+    limit: float
+    threshold: float  # under this score, the label is ruled out
+    more_needed: int
+
+
+def cases_needed(limit: float, confidence: float) -> int:
+    return math.ceil(math.log(1 - confidence) / math.log(1 - limit))
+
+
+def allowed_errors(cases: int, limit: float, confidence: float) -> int:
+    """The most errors that still prove the limit; -1 if not even none would."""
+    return int((binom.cdf(np.arange(cases + 1), cases, limit) <= 1 - confidence).sum()) - 1
+
+
+def bound(own_scores: Sequence[float], limit: float, confidence: float) -> Bound:
+    """From the held-out score that each case of a class got for that class."""
+    cases = len(own_scores)
+    allowed = allowed_errors(cases, limit, confidence)
+    # A label is never ruled out while it is the likeliest, nor at all without proof.
+    threshold = min(sorted(own_scores)[allowed], 0.5) if allowed >= 0 else 0.0
+    needed = max(cases_needed(limit, confidence) - cases, 0)
+    return Bound(cases=cases, limit=limit, threshold=threshold, more_needed=needed)

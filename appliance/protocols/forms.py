@@ -1,0 +1,67 @@
+"""The forms that roles fill in. Their closed choices come from the task and the record."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, create_model
+
+from appliance.domain import Label, Task
+from appliance.runtime.language import Distinct, Prose
+
+MAX_CLAIMS = 3
+NOTHING = "nothing"
+
+
+class Reading(BaseModel):
+    reasoning: Annotated[str, Prose(40, "The image shows")]
+
+
+def one_of(values: Iterable[str]) -> Any:
+    return Literal[tuple(values)]
+
+
+def several(values: Sequence[str], title: str, least: int, most: int) -> Any:
+    bounds = Field(
+        title=title, min_length=min(least, len(values)), max_length=min(most, len(values))
+    )
+    return Annotated[list[one_of(values)], Distinct, bounds]  # type: ignore[misc]
+
+
+def brief_form(task: Task, label: Label, rival: Label) -> type[BaseModel]:
+    """It has no place for a diagnosis."""
+    own = [finding.name for finding in task.findings_for(label.name)]
+    opposed = [finding.name for finding in task.findings_for(rival.name) if finding.name not in own]
+    fields: dict[str, Any] = {
+        "finding": Annotated[one_of(own), Distinct],
+        "region": one_of(task.regions),
+        "note": Annotated[str, Prose(20, "The area is")],
+        "reliability": one_of(["clear", "faint"]),
+    }
+    claim: Any = create_model("Claim", **fields)
+    bounds = Field(
+        title="Finding", min_length=min(2, len(own)), max_length=min(MAX_CLAIMS, len(own))
+    )
+    return create_model(
+        "Brief", claims=Annotated[list[claim], bounds], against=one_of([*opposed, NOTHING])
+    )
+
+
+def plan_form(tools: Sequence[str]) -> type[BaseModel]:
+    return create_model("Plan", tools=several(tools, "Tool", 2, len(tools)))
+
+
+def speech_form(
+    findings: Sequence[str], evidence: Sequence[str], tokens: int, rebuttal: bool
+) -> type[BaseModel]:
+    stem = (
+        "Look again at the {finding}: the area appears"
+        if rebuttal
+        else "Note the {finding}: the area is"
+    )
+    fields = {
+        "finding": one_of(findings),
+        "reasoning": Annotated[str, Prose(tokens, stem)],
+    }
+    if evidence:
+        fields["cites"] = several(evidence, "Evidence", 1, 2)
+    return create_model("Speech", **fields)

@@ -1,0 +1,90 @@
+"""The roles at work on one case: puts their prompts to their models and keeps the record."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from appliance.config.panel import DebateRules
+from appliance.domain import Label, Picture, Scores, Turn
+from appliance.runtime.language import Filled, LanguageModel, Question, Request
+from appliance.tools.look import Look
+from appliance.tools.toolbox import Toolbox
+
+Asked = TypeVar("Asked")
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class Call:
+    """A role, the name of its prompt, and the values for that prompt."""
+
+    role: str
+    prompt: str
+    values: dict[str, Any] = field(default_factory=dict)
+    temperature: float | None = None  # by default the role's own
+    seed: int = 0
+
+
+class Panel:
+    def __init__(self, look: Look, rules: DebateRules, on_turn: Callable[[Turn], None]) -> None:
+        self.look, self.task, self.rules = look, look.task, rules
+        self.tools = Toolbox(look, without=rules.without)
+        self.turns: list[Turn] = []
+        self._on_turn = on_turn
+
+    def record(self, turn: Turn, sees: bool = True) -> Turn:
+        models = self.look.models
+        saw = sees and models.sees(models.model_of(turn.role))
+        turn = turn.model_copy(update={"saw_image": saw})
+        self.turns.append(turn)
+        self._on_turn(turn)
+        return turn
+
+    def ask(
+        self, calls: Sequence[tuple[Call, type[BaseModel]]], max_tokens: int = 1024
+    ) -> list[Filled[Any]]:
+        """Each role fills in its form. None sees another's."""
+        roles, requests = self.look.models.settings.roles, []
+        for call, form in calls:
+            heat = roles[call.role].temperature if call.temperature is None else call.temperature
+            requests.append((call, Request(self._text(call), form, heat, call.seed, max_tokens)))
+        return self._by_model(requests, lambda model, own: model.generate(self._picture(True), own))
+
+    def weigh(self, calls: Sequence[tuple[Call, Sequence[str]]], sees: bool = True) -> list[Scores]:
+        """Each role's probabilities for a closed set of answers."""
+        asked = [(call, Question(self._text(call), tuple(options))) for call, options in calls]
+        return self._by_model(asked, lambda model, own: model.score(self._picture(sees), own))
+
+    def choose(
+        self, calls: Sequence[Call], labels: Sequence[Label], sees: bool = True
+    ) -> list[Scores]:
+        """Models read a label's title; the scores come back under its name."""
+        answers = self.weigh([(call, [label.title for label in labels]) for call in calls], sees)
+        return [{label.name: scores[label.title] for label in labels} for scores in answers]
+
+    def _picture(self, sees: bool) -> Picture | None:
+        return self.look.case.picture if sees else None
+
+    def _text(self, call: Call) -> str:
+        return self.look.prompts.render(call.prompt, task=self.task, role=call.role, **call.values)
+
+    def _by_model(
+        self,
+        asked: Sequence[tuple[Call, Asked]],
+        run: Callable[[LanguageModel, list[Asked]], list[Answer]],
+    ) -> list[Answer]:
+        """Roles that share a model are decoded together."""
+        models = self.look.models
+        names = [models.model_of(call.role) for call, _ in asked]
+        answers: dict[int, Answer] = {}
+        for name in dict.fromkeys(names):
+            own = [number for number, other in enumerate(names) if other == name]
+            results = run(models.language(name), [asked[number][1] for number in own])
+            answers |= zip(own, results, strict=True)
+        return [answers[number] for number in range(len(asked))]
+
+
+def average(readings: Sequence[Scores]) -> Scores:
+    return {name: sum(scores[name] for scores in readings) / len(readings) for name in readings[0]}

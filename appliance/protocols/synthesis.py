@@ -1,0 +1,53 @@
+"""Phase 5: the moderator's summing-up. Codes come from the task and figures from the site."""
+
+from appliance.domain import Diagnosis, Opinion, Scores, Synthesis, Task, Turn, ranked
+from appliance.protocols.panel import Call, Panel, average
+from appliance.protocols.speeches import Views, briefing, leaning
+
+UNMEASURED = "No fairness figures: this task has not been commissioned here."
+
+
+def sum_up(panel: Panel, views: Views, heard: list[Turn], ruling: Scores | None) -> Opinion:
+    readings = list(views.values())
+    if "moderator" not in panel.rules.without:
+        panel.tools.use_all(panel.look.models.settings.roles["moderator"].always)
+        call = Call("moderator", "debate_vote", briefing(panel, panel.tools.evidence, heard))
+        readings += panel.choose([call], panel.task.labels)
+    scores = average(readings)
+    if ruling:  # the judge has an equal say in how the disputed pair's share is divided
+        share = sum(scores[name] for name in ruling)
+        scores |= {name: (scores[name] + share * ruling[name]) / 2 for name in ruling}
+
+    best, site = ranked(scores)[0], panel.look.site
+    dissent = tuple(
+        f"The {role} leans to {leaning(panel, view)}."
+        for role, view in views.items()
+        if ranked(view)[0] != best
+    )
+    synthesis = Synthesis(
+        differential=differential(panel.task, scores, panel.rules.top_k),
+        consensus=1 - len(dissent) / len(views),
+        dissent=dissent,
+        fairness=site.attest(panel.look.case.context) if site else UNMEASURED,
+    )
+    listed = "; ".join(
+        f"{entry.title} {entry.probability:.0%} ({entry.icd10}, {entry.urgency})"
+        for entry in synthesis.differential
+    )
+    agreeing = f"{len(views) - len(dissent)} of {len(views)} roles put it first."
+    text = " ".join([f"The panel's differential: {listed}.", agreeing, *dissent])
+    panel.record(Turn(role="moderator", phase=5, text=text, scores=scores))
+    return Opinion(scores=scores, synthesis=synthesis)
+
+
+def differential(task: Task, scores: Scores, top_k: int) -> tuple[Diagnosis, ...]:
+    return tuple(
+        Diagnosis(
+            label=label.name,
+            title=label.title,
+            icd10=label.icd10,
+            urgency=label.urgency,
+            probability=scores[label.name],
+        )
+        for label in map(task.label, ranked(scores)[:top_k])
+    )

@@ -1,0 +1,32 @@
+"""Thumbnails of a batch's results, urgent and deferred first."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from appliance.config.files import write_text
+from appliance.domain import Assessment, Task, UnreadableFile
+from appliance.imaging import read_picture
+from appliance.reports.pages import data_uri, render
+from appliance.tools.library import thumbnail
+
+MARK = "Second Reader"
+
+
+def write_contact_sheet(
+    path: Path, task: Task, summary: str, total: int, results: Sequence[Assessment]
+) -> bool:
+    """False if some other file has that name."""
+    if path.exists() and MARK not in path.read_text(errors="replace")[:1000]:
+        return False
+    cards = [(result, _thumbnail(result)) for result in results]
+    write_text(path, render("contact_sheet", task=task, summary=summary, total=total, cards=cards))
+    return True
+
+
+def _thumbnail(result: Assessment) -> str | None:
+    try:
+        picture = read_picture(Path(result.file)) if result.status != "failed" else None
+    except UnreadableFile:
+        return None
+    unchanged = picture and picture.digest == result.provenance.image_hash
+    return data_uri("jpeg", thumbnail(picture.image)) if picture and unchanged else None

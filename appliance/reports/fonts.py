@@ -1,0 +1,79 @@
+"""Finds a font for each character, so that a name in any script reaches the PDF."""
+
+import unicodedata
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+import matplotlib
+from matplotlib import font_manager, ft2font
+from reportlab.pdfbase import pdfmetrics
+from reportlab.pdfbase.cidfonts import UnicodeCIDFont
+from reportlab.pdfbase.ttfonts import TTFError, TTFont
+
+FONT = "DejaVuSans"  # Latin, Greek, Cyrillic, Armenian, Georgian, Hebrew and Arabic
+_OWN = str(Path(matplotlib.get_data_path(), "fonts", "ttf", f"{FONT}.ttf"))
+# Fonts that PDF viewers supply, with an encoding that tells what each can show.
+EAST_ASIAN = (("STSong-Light", "gbk"), ("HeiseiMin-W3", "cp932"), ("HYSMyeongJo-Medium", "cp949"))
+
+pdfmetrics.registerFont(TTFont(FONT, _OWN))
+
+
+def in_fonts(text: str) -> str:
+    """ReportLab markup for plain text. A character that no font has is shown by its number."""
+    runs = []
+    for font, group in groupby(_left_to_right(" ".join(text.split())), key=_font_for):
+        run = "".join(group)
+        shown = escape(run) if font else "".join(f"[U+{ord(char):04X}]" for char in run)
+        runs.append(f'<font name="{font or FONT}">{shown}</font>')
+    return "".join(runs)
+
+
+def _left_to_right(text: str) -> str:
+    """ReportLab draws characters as they come, so Arabic is joined and both it and Hebrew turned."""
+    if not any(unicodedata.bidirectional(char) in ("R", "AL") for char in text):
+        return unicodedata.normalize("NFC", text)
+    from arabic_reshaper import reshape
+    from bidi import get_display
+
+    return str(get_display(reshape(text), base_dir="L"))
+
+
+@cache
+def _font_for(char: str) -> str | None:
+    if ord(char) in _characters(_OWN):
+        return FONT
+    for path in _installed():
+        if ord(char) in _characters(path) and _embeddable(path):
+            return Path(path).stem
+    for name, encoding in EAST_ASIAN:
+        if char.encode(encoding, "ignore"):
+            pdfmetrics.registerFont(UnicodeCIDFont(name))
+            return name
+    return None
+
+
+@cache
+def _installed() -> list[str]:
+    paths = (
+        path for path in font_manager.findSystemFonts() if path.lower().endswith((".ttf", ".ttc"))
+    )
+    return sorted(paths, key=lambda path: ("Regular" not in path, path))
+
+
+@cache
+def _characters(path: str) -> frozenset[int]:
+    try:
+        return frozenset(ft2font.FT2Font(path).get_charmap())
+    except (OSError, RuntimeError):
+        return frozenset()
+
+
+@cache
+def _embeddable(path: str) -> bool:
+    try:
+        pdfmetrics.registerFont(TTFont(Path(path).stem, path))
+    except TTFError:
+        return False
+    return True

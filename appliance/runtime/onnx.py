@@ -1,0 +1,55 @@
+"""ONNX Runtime: one graph, one input at a time."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+import appliance
+from appliance.config.settings import Settings
+from appliance.domain import MalformedOutput, SetupError
+from appliance.runtime.hardware import gpu_memory_gb
+
+CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+Vector = NDArray[np.float32]
+
+
+class Graph:
+    def __init__(self, path: Path, settings: Settings) -> None:
+        if appliance.ORT_MAY_REPORT:
+            raise SetupError(
+                "onnxruntime was imported with its telemetry on. Import `appliance` first, "
+                "or set ORT_DISABLE_TELEMETRY=1."
+            )
+        onnxruntime.set_default_logger_severity(4)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = settings.threads
+        # Idle threads would otherwise spin while llama.cpp needs the cores.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        providers: list[Any] = [CPU]
+        if settings.device != "cpu" and gpu_memory_gb():
+            onnxruntime.preload_dlls()
+            # TF32 would move scores away from those that a CPU commissioning measured.
+            providers.insert(0, (CUDA, {"use_tf32": "0"}))
+        self._session = onnxruntime.InferenceSession(path, options, providers=providers)
+        self._session.disable_fallback()
+        # CUDA is listed as available even without a GPU; only the session tells the truth.
+        self.device = "cuda" if CUDA in self._session.get_providers() else "cpu"
+        if settings.device == "cuda" and self.device != "cuda":
+            raise SetupError(
+                "A GPU was asked for, but ONNX Runtime got only the CPU. It needs an NVIDIA GPU, "
+                "CUDA 13 and cuDNN 9 (the `cuda` extra installs both)."
+            )
+        self.inputs = [item.name for item in self._session.get_inputs()]
+        self.outputs = [item.name for item in self._session.get_outputs()]
+
+    def run(self, outputs: Sequence[str], **inputs: NDArray[Any]) -> list[Vector]:
+        """Inputs and outputs come without their batch axis, which is always one."""
+        feed = {name: inputs[name][None] for name in self.inputs}
+        results = [result[0] for result in self._session.run(list(outputs), feed)]
+        if not all(np.isfinite(result).all() for result in results):
+            raise MalformedOutput("an ONNX model returned values that are not numbers")
+        return results

@@ -1,0 +1,80 @@
+"""Image encoders and classifiers, and the text side of an image-text encoder."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from tokenizers import Tokenizer
+
+from appliance.config.settings import Settings
+from appliance.domain import SetupError
+from appliance.runtime.onnx import Graph, Vector
+
+
+@dataclass(frozen=True)
+class Encoding:
+    pooled: Vector
+    layers: tuple[Vector, ...]  # each is (rows, columns, width): one vector a patch
+
+
+def unit(vectors: Vector) -> Vector:
+    result: Vector = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return result
+
+
+class ImageModel:
+    def __init__(self, name: str, file: Callable[[str], Path], settings: Settings) -> None:
+        self.name, self._file, self._settings = name, file, settings
+        self.layers = settings.spec(name).layers
+        self.facts = json.loads(file("model.json").read_text())
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self._file("image.onnx"), self._settings)
+
+    @property
+    def reads_text(self) -> bool:
+        return "logit_scale" in self.facts
+
+    def encode(self, image: Image.Image) -> Encoding:
+        wanted = [f"layer_{number}" for number in self.layers]
+        if missing := [name for name in wanted if name not in self.graph.outputs]:
+            raise SetupError(f"The encoder '{self.name}' has no {missing[0].replace('_', ' ')}.")
+        pooled, *layers = self.graph.run(["pooled", *wanted], pixel_values=self._pixels(image))
+        return Encoding(pooled, tuple(map(_as_grid, layers)))
+
+    def classify(self, image: Image.Image) -> dict[str, float]:
+        """A classifier's logits, by its own class names."""
+        (logits,) = self.graph.run(["logits"], pixel_values=self._pixels(image))
+        return dict(zip(self.facts["classes"], logits.tolist(), strict=True))
+
+    def embed_texts(self, texts: Sequence[str]) -> Vector:
+        """The text tower is large and seldom needed, so it is loaded for this call alone."""
+        tokenizer = Tokenizer.from_file(str(self._file("tokenizer.json"))).compile()
+        graph, length = Graph(self._file("text.onnx"), self._settings), self.facts["text_length"]
+        vectors = []
+        for text in texts:
+            ids = list(
+                tokenizer.encode(text.lower()).ids[:length]
+            )  # SigLIP2 learnt from lower case
+            ids += [self.facts["pad_id"]] * (length - len(ids))
+            vectors += graph.run(["pooled"], input_ids=np.array(ids, np.int64))
+        return unit(np.array(vectors))
+
+    def _pixels(self, image: Image.Image) -> Vector:
+        # The whole frame is squeezed in. A centre crop could cut off the lesion.
+        square = image.resize((self.facts["size"],) * 2, Image.Resampling.BICUBIC)
+        mean, std = (np.array(self.facts[key], np.float32) for key in ("mean", "std"))
+        pixels = (np.asarray(square, np.float32) / 255 - mean) / std
+        return np.ascontiguousarray(pixels.transpose(2, 0, 1))
+
+
+def _as_grid(tokens: Vector) -> Vector:
+    """Class and register tokens come first and are dropped."""
+    side = math.isqrt(len(tokens))
+    return tokens[-side * side :].reshape(side, side, -1)

@@ -1,0 +1,1 @@
+"""What runs behind the workstation: intake, workers, watched folders, backup and erasure."""

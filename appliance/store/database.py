@@ -1,0 +1,95 @@
+"""Connections, transactions and migrations."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from appliance.config.files import private_folder
+from appliance.domain import SetupError
+from appliance.store.migrations import MIGRATIONS
+
+Db = sqlite3.Connection
+FILE = "store.sqlite"
+
+
+class StoreError(SetupError):
+    """The store cannot be read or written. The transaction has changed nothing."""
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class Store:
+    """Safe to share between threads and processes: each transaction has its own connection."""
+
+    def __init__(self, home: Path) -> None:
+        self.home, self.path = home, private_folder(home) / FILE
+        if not self.path.exists():  # opening it here again would drop this process's SQLite locks
+            self.path.touch(mode=0o600)
+        # While one connection stays open, so do the journal files, and a full disk can be read.
+        with self._errors():
+            self._anchor = self._connect()
+            self._anchor.execute("PRAGMA journal_mode = WAL")
+            version = self._anchor.execute("PRAGMA user_version").fetchone()[0]
+        if version != len(MIGRATIONS):
+            self._migrate()
+
+    def close(self) -> None:
+        self._anchor.close()
+
+    @contextmanager
+    def read(self) -> Iterator[Db]:
+        with self._errors(), closing(self._connect()) as db:
+            db.execute("BEGIN")
+            yield db
+
+    @contextmanager
+    def write(self) -> Iterator[Db]:
+        """On disk, whole, once the block ends; otherwise not at all."""
+        with self._errors(), closing(self._connect()) as db:
+            db.execute("BEGIN IMMEDIATE")
+            yield db
+            db.execute("COMMIT")
+
+    def scrub(self) -> bool:
+        """Empty the write-ahead log, which may still hold deleted rows. False if it is in use."""
+        with self._errors(), closing(self._connect()) as db:
+            return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+
+    def copy_to(self, path: Path) -> None:
+        with self._errors(), closing(self._connect()) as db, closing(sqlite3.connect(path)) as copy:
+            db.backup(copy)
+
+    def _migrate(self) -> None:
+        with self.write() as db:
+            version = db.execute("PRAGMA user_version").fetchone()[0]
+            if version > len(MIGRATIONS):
+                raise StoreError(f"{self.path} was written by a newer release. Use that release.")
+            for migration in MIGRATIONS[version:]:
+                for statement in migration:
+                    db.execute(statement)
+            db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    def _connect(self) -> Db:
+        db = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
+        db.row_factory = sqlite3.Row
+        for pragma in (
+            "foreign_keys=ON",
+            "secure_delete=ON",
+            "synchronous=FULL",
+            "temp_store=MEMORY",
+        ):
+            db.execute(f"PRAGMA {pragma}")
+        return db
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            raise
+        except sqlite3.DatabaseError as error:
+            raise StoreError(f"The store cannot be used ({error}). Nothing was saved.") from None

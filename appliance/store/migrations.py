@@ -1,0 +1,70 @@
+"""The schema, as steps. A released step never changes; add another below it."""
+
+V1 = (
+    """CREATE TABLE users (
+        name TEXT PRIMARY KEY COLLATE NOCASE, full_name TEXT NOT NULL, role TEXT NOT NULL,
+        password TEXT NOT NULL, must_change INTEGER NOT NULL, disabled INTEGER NOT NULL DEFAULT 0,
+        read_first INTEGER NOT NULL DEFAULT 0)""",
+    """CREATE TABLE sessions (
+        token TEXT PRIMARY KEY, user TEXT NOT NULL REFERENCES users,
+        started REAL NOT NULL, active REAL NOT NULL)""",
+    "CREATE TABLE guesses (name TEXT PRIMARY KEY, count INTEGER NOT NULL, latest REAL NOT NULL)",
+    """CREATE TABLE uploads (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, user TEXT NOT NULL, tray TEXT NOT NULL,
+        name TEXT NOT NULL, created REAL NOT NULL, data BLOB NOT NULL)""",
+    """CREATE TABLE batches (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, created TEXT NOT NULL, user TEXT NOT NULL,
+        task TEXT NOT NULL, source TEXT NOT NULL, released INTEGER NOT NULL DEFAULT 0)""",
+    "CREATE INDEX batches_held ON batches (id) WHERE NOT released",
+    """CREATE TABLE cases (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, uid TEXT NOT NULL, created TEXT NOT NULL,
+        user TEXT NOT NULL, source TEXT NOT NULL, batch INTEGER REFERENCES batches,
+        follows INTEGER, file TEXT NOT NULL, task TEXT NOT NULL, context TEXT NOT NULL,
+        patient TEXT, patient_name TEXT, search TEXT NOT NULL, digest TEXT,
+        status TEXT NOT NULL DEFAULT 'waiting', rank INTEGER NOT NULL DEFAULT 9,
+        result INTEGER, label TEXT, reasons TEXT NOT NULL DEFAULT '', skin_type INTEGER,
+        signed TEXT, signed_label TEXT, confirmed TEXT)""",
+    "CREATE INDEX cases_worklist ON cases (signed IS NOT NULL, rank, id)",
+    "CREATE INDEX cases_batch ON cases (batch)",
+    "CREATE INDEX cases_patient ON cases (patient)",
+    """CREATE TABLE images (
+        case_id INTEGER PRIMARY KEY REFERENCES cases ON DELETE CASCADE,
+        decoded INTEGER NOT NULL DEFAULT 0, header TEXT, data BLOB NOT NULL)""",
+    """CREATE TABLE results (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, created TEXT NOT NULL,
+        case_id INTEGER NOT NULL REFERENCES cases ON DELETE CASCADE,
+        held INTEGER NOT NULL, assessment TEXT NOT NULL)""",
+    "CREATE INDEX results_case ON results (case_id)",
+    """CREATE TABLE reviews (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        case_id INTEGER NOT NULL REFERENCES cases ON DELETE CASCADE, review TEXT NOT NULL)""",
+    "CREATE INDEX reviews_case ON reviews (case_id)",
+    """CREATE TRIGGER reviews_stay BEFORE UPDATE ON reviews
+        BEGIN SELECT RAISE(ABORT, 'reviews are never changed'); END""",
+    """CREATE TABLE jobs (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, user TEXT NOT NULL,
+        case_id INTEGER REFERENCES cases ON DELETE CASCADE, priority INTEGER NOT NULL,
+        request TEXT NOT NULL, state TEXT NOT NULL DEFAULT 'queued', worker INTEGER,
+        attempts INTEGER NOT NULL DEFAULT 0, progress TEXT NOT NULL DEFAULT '')""",
+    "CREATE INDEX jobs_queue ON jobs (state, priority, id)",
+    "CREATE INDEX jobs_case ON jobs (case_id)",
+    """CREATE TABLE audit (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT, at TEXT NOT NULL, user TEXT NOT NULL,
+        action TEXT NOT NULL, case_id INTEGER, detail TEXT NOT NULL, hash TEXT NOT NULL)""",
+    """CREATE TABLE recent (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT, stream TEXT NOT NULL, digest TEXT NOT NULL,
+        evidence REAL NOT NULL, UNIQUE (stream, digest))""",
+    "CREATE TABLE devices (model TEXT PRIMARY KEY, device TEXT NOT NULL)",
+    "CREATE TABLE runs (id TEXT PRIMARY KEY, command TEXT NOT NULL, written TEXT)",
+    """CREATE TABLE run_rows (
+        run TEXT NOT NULL, file TEXT NOT NULL, stamp TEXT NOT NULL, patient TEXT, digest TEXT,
+        assessment TEXT NOT NULL, PRIMARY KEY (run, file))""",
+    "CREATE TABLE arrivals (fingerprint TEXT PRIMARY KEY) WITHOUT ROWID",
+    """CREATE TABLE outbox (
+        review INTEGER PRIMARY KEY REFERENCES reviews ON DELETE CASCADE,
+        attempts INTEGER NOT NULL DEFAULT 0, due REAL NOT NULL DEFAULT 0, sent TEXT, problem TEXT)""",
+    """CREATE TABLE workups (
+        case_id INTEGER PRIMARY KEY REFERENCES cases ON DELETE CASCADE, chart TEXT NOT NULL)""",
+)
+
+MIGRATIONS = (V1,)

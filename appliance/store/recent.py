@@ -1,0 +1,29 @@
+"""The rolling window: how unusual the latest single cases of each source were."""
+
+from appliance.domain import Provenance
+from appliance.store.database import Db
+
+WINDOW = 40
+
+
+def stream_of(provenance: Provenance, source: str) -> str:
+    """Each source has its own window, so that one bad feed does not stop the others."""
+    return f"{provenance.commissioning}:{source}"
+
+
+def observe(db: Db, stream: str, digest: str, evidence: float) -> list[float]:
+    """The window up to this entry. An image that is judged twice counts once."""
+    known = "SELECT seq FROM recent WHERE stream = ? AND digest = ?"
+    if not db.execute(known, (stream, digest)).fetchone():
+        query = "INSERT INTO recent (stream, digest, evidence) VALUES (?, ?, ?)"
+        db.execute(query, (stream, digest, evidence))
+    rows = db.execute(
+        f"""SELECT seq, evidence FROM recent WHERE stream = ? AND seq <= ({known})
+        ORDER BY seq DESC LIMIT {WINDOW}""",
+        (stream, stream, digest),
+    ).fetchall()
+    old = "SELECT seq FROM recent WHERE stream = ? ORDER BY seq DESC LIMIT 1 OFFSET ?"
+    db.execute(
+        f"DELETE FROM recent WHERE stream = ? AND seq <= ({old})", (stream, stream, 2 * WINDOW)
+    )
+    return [row["evidence"] for row in reversed(rows)]

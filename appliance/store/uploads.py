@@ -1,0 +1,65 @@
+"""Files that a user has dropped on a page but not yet submitted. Each page has its own tray."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+
+from appliance.domain import Refused
+from appliance.store.database import Db, Store
+
+MAX_BYTES = 200 * 10**6
+TRAYS = {"case": 1, "workup": 1, "batch": 5000, "commission": 20_000}  # files that each holds
+KEPT_SECONDS = 24 * 3600
+_OWN = "FROM uploads WHERE user = ? AND tray = ?"
+
+
+def add(store: Store, user: str, tray: str, name: str, data: bytes) -> None:
+    with store.write() as db:
+        if TRAYS[tray] == 1:
+            db.execute(f"DELETE {_OWN}", (user, tray))
+        if db.execute(f"SELECT count(*) {_OWN}", (user, tray)).fetchone()[0] >= TRAYS[tray]:
+            raise Refused(f"This page takes {TRAYS[tray]} files. Use the command line for more.")
+        query = "INSERT INTO uploads (user, tray, name, created, data) VALUES (?, ?, ?, ?, ?)"
+        db.execute(query, (user, tray, name[-300:], time.time(), data))
+
+
+def listing(store: Store, user: str, tray: str) -> list[tuple[int, str]]:
+    with store.read() as db:
+        return [
+            (row[0], row[1])
+            for row in db.execute(f"SELECT id, name {_OWN} ORDER BY id", (user, tray))
+        ]
+
+
+def version(keys: list[int]) -> str:
+    return f"{len(keys)}:{max(keys, default=0)}"
+
+
+def content(store: Store, key: int) -> bytes:
+    with store.read() as db:
+        row = db.execute("SELECT data FROM uploads WHERE id = ?", (key,)).fetchone()
+    if row is None:
+        raise Refused("The uploaded files were removed.")
+    return bytes(row[0])
+
+
+def take(db: Db, user: str, tray: str, shown: str) -> Iterator[sqlite3.Row]:
+    """One file in memory at a time. They leave the tray with the caller's transaction.
+
+    `shown` is the tray's version on the page. Another tab may have put another patient's file in.
+    """
+    keys = [key for (key,) in db.execute(f"SELECT id {_OWN} ORDER BY name, id", (user, tray))]
+    if keys and shown != version(keys):
+        raise Refused("The chosen files have changed. Reload the page and check them.")
+    for key in keys:
+        yield db.execute("DELETE FROM uploads WHERE id = ? RETURNING *", (key,)).fetchall()[0]
+
+
+def clear(store: Store, user: str, tray: str) -> None:
+    with store.write() as db:
+        db.execute(f"DELETE {_OWN}", (user, tray))
+
+
+def expire(store: Store) -> None:
+    with store.write() as db:
+        db.execute("DELETE FROM uploads WHERE created < ?", (time.time() - KEPT_SECONDS,))

@@ -1,0 +1,62 @@
+"""Lists and counts of cases, read from the slim `cases` table alone."""
+
+import sqlite3
+from dataclasses import dataclass
+
+from appliance.store.database import Store
+
+PAGE = 25
+VIEWS = {
+    "unsigned": "(signed IS NOT NULL) = 0",
+    "deferred": "(signed IS NOT NULL) = 0 AND status = 'deferred'",
+    "suggested": "(signed IS NOT NULL) = 0 AND status = 'suggested'",
+    "failed": "(signed IS NOT NULL) = 0 AND status IN ('failed', 'cancelled')",
+    "signed": "signed IS NOT NULL",
+    "all": "1",
+}
+
+
+@dataclass(frozen=True)
+class Page:
+    rows: list[sqlite3.Row]
+    number: int
+    pages: int
+    total: int
+
+
+def search(store: Store, view: str, task: str = "", text: str = "", page: int = 1) -> Page:
+    where = f"""{VIEWS[view]} AND :task IN ('', task)
+        AND (:text = '' OR instr(search, :text) OR CAST(id AS TEXT) = ltrim(:text, '#'))"""
+    order = "id DESC" if view in ("signed", "all") else "rank, id"
+    values = {"task": task, "text": text.strip().casefold()}
+    with store.read() as db:
+        total = db.execute(f"SELECT count(*) FROM cases WHERE {where}", values).fetchone()[0]
+        pages = max(1, -(-total // PAGE))
+        page = min(max(page, 1), pages)
+        query = f"SELECT * FROM cases WHERE {where} ORDER BY {order} LIMIT {PAGE} OFFSET :skip"
+        rows = db.execute(query, values | {"skip": (page - 1) * PAGE}).fetchall()
+    return Page(rows, page, pages, total)
+
+
+def track_record(
+    store: Store, task: str, serious: list[str], by_skin_type: bool
+) -> list[sqlite3.Row]:
+    """By month or by skin type. A miss is a confirmed serious diagnosis suggested as another."""
+    key = "skin_type" if by_skin_type else "substr(created, 1, 7)"
+    is_serious = f"confirmed IN ({', '.join('?' * len(serious))})"
+    query = f"""SELECT {key} AS key, count(*) AS cases,
+        sum(status = 'deferred') AS deferred, sum(instr(reasons, 'source_shift') > 0) AS shifted,
+        sum(status = 'suggested' AND signed IS NOT NULL) AS reviewed,
+        sum(status = 'suggested' AND signed IS NOT NULL AND signed_label IS NOT label) AS overridden,
+        total({is_serious}) AS serious,
+        total({is_serious} AND status = 'suggested' AND label != confirmed) AS missed
+        FROM cases WHERE task = ? AND status IN ('suggested', 'deferred') GROUP BY 1 ORDER BY 1"""
+    with store.read() as db:
+        return db.execute(query, (*serious, *serious, task)).fetchall()
+
+
+def confirmed(store: Store, task: str) -> list[sqlite3.Row]:
+    query = """SELECT id, confirmed, context FROM cases
+        WHERE task = ? AND confirmed IS NOT NULL AND digest IS NOT NULL ORDER BY id"""
+    with store.read() as db:
+        return db.execute(query, (task,)).fetchall()

@@ -1,0 +1,44 @@
+"""Results as CSV and JSON lines."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+from appliance.domain import Assessment
+
+LEADING = ("file", "status", "label", "leaning", "reasons")
+TRAILING = ("explanation", "validated", "panel_note", "task", "protocol", "commissioning")
+
+
+def csv_line(cells: Iterable[object]) -> str:
+    line = io.StringIO()
+    csv.writer(line).writerow(map(_inert, cells))
+    return line.getvalue()
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
+        return "'" + cell
+    return cell
+
+
+def result_header(labels: Sequence[str]) -> list[str]:
+    return [*LEADING, *(f"p_{name}" for name in labels), *TRAILING]
+
+
+def result_cells(result: Assessment, labels: Sequence[str]) -> list[object]:
+    return [
+        result.file,
+        result.status,
+        result.label,
+        result.leaning,
+        ";".join(result.reasons),
+        *(f"{result.scores[name]:.6f}" if result.scores else None for name in labels),
+        " ".join(result.explanations),
+        "yes" if result.validated else "no",
+        result.panel_note,
+        result.provenance.task,
+        result.provenance.protocol,
+        result.provenance.commissioning,
+    ]

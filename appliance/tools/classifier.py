@@ -1,0 +1,36 @@
+"""Tool 1: the site's own classifier, or zero-shot scores, and any classifier added by config."""
+
+from scipy.special import softmax
+
+from appliance.domain import Item, ranked
+from appliance.tools.look import Look, Result
+
+
+def run(look: Look) -> Result:
+    source = "the site's classifier" if look.site else "zero-shot, unvalidated"
+    items = [
+        Item(name=look.task.label(name).title, score=look.scores[name], source=source)
+        for name in ranked(look.scores)
+    ]
+    summary = f"{_listed(items[:3])} ({source})."
+    for model in look.models.classifiers:
+        logits = model.classify(look.case.picture.image)
+        scores = dict(zip(logits, softmax(list(logits.values())).tolist(), strict=True))
+        source = f"{model.name}, unvalidated"
+        top = [
+            Item(name=_title(look, name), score=scores[name], source=source)
+            for name in ranked(scores)[:3]
+        ]
+        items += top
+        summary += f" {_listed(top)} ({source})."
+    return Result(summary, tuple(items))
+
+
+def _title(look: Look, name: str) -> str:
+    """Another model's "mel" is the task's "melanoma"."""
+    label = look.task.find_label(name)
+    return label.title if label else name
+
+
+def _listed(items: list[Item]) -> str:
+    return ", ".join(f"{item.name} {item.score:.0%}" for item in items)

@@ -1,0 +1,16 @@
+"""Tool 2: how well each finding of the lexicon fits the image, by the image-text encoder."""
+
+from scipy.special import expit
+
+from appliance.domain import Item, ranked
+from appliance.tools.look import Look, Result
+
+
+def run(look: Look) -> Result:
+    """A score of 0.5 is as good a fit as the lexicon's average. It is not a probability."""
+    findings = look.task.findings
+    fits = look.caption_fits([finding.caption for finding in findings])
+    names = [finding.name for finding in findings]
+    scores = dict(zip(names, expit(fits - fits.mean()).tolist(), strict=True))
+    items = tuple(Item(name=name, score=scores[name]) for name in ranked(scores))
+    return Result(f"Best fit (zero-shot): {', '.join(item.name for item in items[:3])}.", items)

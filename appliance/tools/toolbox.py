@@ -1,0 +1,63 @@
+"""Runs each tool at most once a case, and keeps what it found as numbered evidence."""
+
+from collections.abc import Callable, Collection, Iterable
+
+from appliance.domain import BudgetSpent, Evidence, Item, MalformedOutput, SetupError
+from appliance.tools import (
+    classifier,
+    concepts,
+    fairness,
+    general_vqa,
+    guidelines,
+    ontology,
+    similar_cases,
+    specialist_vqa,
+    uncertainty,
+)
+from appliance.tools.look import Look, Result
+
+# Name -> its function, and its purpose as a role reads it.
+TOOLS: dict[str, tuple[Callable[[Look], Result], str]] = {
+    "classifier": (classifier.run, "scores each diagnosis"),
+    "concepts": (concepts.run, "scores named findings"),
+    "specialist_vqa": (specialist_vqa.run, "checks key findings"),
+    "general_vqa": (general_vqa.run, "describes the image"),
+    "guidelines": (guidelines.run, "quotes criteria"),
+    "similar_cases": (similar_cases.run, "finds confirmed look-alikes"),
+    "ontology": (ontology.run, "gives codes and families"),
+    "fairness": (fairness.run, "gives the skin type"),
+    "uncertainty": (uncertainty.run, "says what stays possible"),
+}
+
+
+class Toolbox:
+    def __init__(self, look: Look, without: Collection[str] = ()) -> None:
+        self._look, self._without = look, without
+        self._found: dict[str, Evidence] = {}
+
+    @property
+    def evidence(self) -> list[Evidence]:
+        return list(self._found.values())
+
+    def purposes(self, names: Iterable[str]) -> dict[str, str]:
+        return {name: TOOLS[name][1] for name in names if name not in self._without}
+
+    def use_all(self, names: Iterable[str]) -> list[Evidence]:
+        return [self._use(name) for name in self.purposes(names)]
+
+    def items(self, name: str) -> tuple[Item, ...]:
+        return tuple(item for evidence in self.use_all([name]) for item in evidence.items)
+
+    def _use(self, name: str) -> Evidence:
+        if name not in self._found:
+            number = f"E{len(self._found) + 1}"
+            try:
+                result = TOOLS[name][0](self._look)
+                found = Evidence(id=number, tool=name, status="ok", **vars(result))
+            except (SetupError, MalformedOutput, BudgetSpent) as error:
+                found = Evidence(id=number, tool=name, status="failed", summary=str(error))
+            except Exception as error:  # an unforeseen message could quote the case
+                summary = f"The tool failed ({type(error).__name__})."
+                found = Evidence(id=number, tool=name, status="failed", summary=summary)
+            self._found[name] = found
+        return self._found[name]

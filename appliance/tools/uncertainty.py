@@ -1,0 +1,18 @@
+"""Tool 9: how spread the classifier's scores are, and which labels calibration cannot rule out."""
+
+import math
+
+from scipy.stats import entropy
+
+from appliance.domain import Item
+from appliance.tools.look import Look, Result
+
+
+def run(look: Look) -> Result:
+    spread = float(entropy(list(look.scores.values()))) / math.log(len(look.scores))
+    items = [Item(name="entropy", score=spread, text="0 is certain, 1 is no idea")]
+    if not look.site:
+        return Result(f"Entropy {spread:.2f}. No prediction set: not calibrated here.", (*items,))
+    titles = [look.task.label(name).title for name in look.site.not_ruled_out(look.scores)]
+    items += [Item(name=title, text="not ruled out") for title in titles]
+    return Result(f"Entropy {spread:.2f}. Not ruled out: {', '.join(titles) or 'none'}.", (*items,))

@@ -1,0 +1,1 @@
+"""Sequential diagnosis: questions, tests, cost, and knowing when to stop."""

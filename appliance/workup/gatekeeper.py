@@ -1,0 +1,131 @@
+"""Holds a recorded case and reveals only what was asked for. It writes nothing of its own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from appliance.domain.chart import NOT_AVAILABLE
+from appliance.runtime.embedder import Embedder
+from appliance.workup.recorded import Fact
+from appliance.workup.terms import mentions, terms, words
+
+VAGUE = "refused: ask for one specific finding or test"
+NO_DIAGNOSIS = "refused: the diagnosis is not given out"
+SAME_TEST, RELEVANT = 0.75, 0.35  # cosines: of two names, and of a question and a recorded text
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A heading of the record, with all that stands under it."""
+
+    path: tuple[str, ...]
+    own: frozenset[str]
+    inherited: frozenset[str]
+
+    @property
+    def title(self) -> str:
+        return " ".join(self.path[1:]).replace("_", " ")
+
+
+class Gatekeeper:
+    def __init__(self, facts: Sequence[Fact], embedder: Embedder) -> None:
+        self._facts, self._embedder = facts, embedder
+        paths = dict.fromkeys(f.path[:depth] for f in facts for depth in range(2, len(f.path) + 1))
+        entries = [_Entry(path, words(path[-1]), words(" ".join(path[1:-1]))) for path in paths]
+        # "Blood tests" and "Imaging" have no words of their own, so they cannot be asked for whole.
+        self._entries = [entry for entry in entries if entry.own]
+
+    def answer(self, request: str, is_test: bool) -> str:
+        if any(mentions(request, phrase) for phrase in terms().diagnosis):
+            return NO_DIAGNOSIS
+        if not words(request):
+            return VAGUE
+        lines = [
+            ": ".join(
+                [
+                    *(
+                        heading.replace("_", " ")
+                        for heading in fact.path[len(path) - 1 :]
+                        if words(heading)
+                    ),
+                    fact.text,
+                ]
+            )
+            for path in self.find(request, is_test)
+            for fact in self._under(path)
+        ]
+        return "\n".join(lines)[:4000] or NOT_AVAILABLE
+
+    def find(self, request: str, is_test: bool) -> list[tuple[str, ...]]:
+        """A question never reaches a test's result, which would otherwise be had for nothing."""
+        wanted = words(request)
+        pool = [entry for entry in self._entries if (entry.path[0] == "Test_Results") == is_test]
+        if is_test:
+            pool = [entry for entry in pool if _compatible(wanted, entry.own | entry.inherited)]
+            found = (
+                _named(wanted, pool) or _parts(wanted, pool) or self._nearest(request, pool, True)
+            )
+        else:
+            named = [
+                entry
+                for entry in pool
+                if entry.own <= wanted and entry.own - {"history", "symptom"}
+            ]
+            found = _named(wanted, named) or self._nearest(request, pool, False)
+        return [entry.path for entry in found]
+
+    def _under(self, path: tuple[str, ...]) -> list[Fact]:
+        return [fact for fact in self._facts if fact.path[: len(path)] == path]
+
+    def _nearest(self, request: str, pool: list[_Entry], by_name: bool) -> list[_Entry]:
+        if not by_name:
+            pool = [
+                entry
+                for entry in pool
+                if all(len(f.path) == len(entry.path) for f in self._under(entry.path))
+            ]
+        if not pool:
+            return []
+        texts = [
+            entry.path[-1].replace("_", " ")
+            if by_name
+            else f"{entry.title}: {' '.join(f.text for f in self._under(entry.path))}"
+            for entry in pool
+        ]
+        fits = self._embedder.embed(texts) @ self._embedder.embed([request])[0]
+        return (
+            [pool[int(fits.argmax())]] if fits.max() >= (SAME_TEST if by_name else RELEVANT) else []
+        )
+
+
+def _compatible(wanted: frozenset[str], entry: frozenset[str]) -> bool:
+    """Urine glucose is not blood glucose, a CT is not an MRI, and the chest is not the head."""
+    known = terms()
+    kinds, parts = wanted & known.kinds, (wanted & known.body_parts, entry & known.body_parts)
+    return (
+        wanted & known.specimens == entry & known.specimens
+        and (bool(kinds & entry) if kinds else not entry & known.kinds)
+        and (not all(parts) or bool(parts[0] & parts[1]))
+    )
+
+
+def _named(wanted: frozenset[str], pool: list[_Entry]) -> list[_Entry]:
+    """The entry whose name says all that was asked, or else is all within what was asked."""
+
+    def fit(entry: _Entry) -> tuple[int, int, int]:
+        return (
+            len(wanted & (entry.own | entry.inherited)),
+            -len(entry.own - wanted),
+            -len(entry.path),
+        )
+
+    fitting = [
+        entry
+        for entry in pool
+        if entry.own <= wanted or (entry.own & wanted and wanted <= entry.own | entry.inherited)
+    ]
+    return [max(fitting, key=fit)] if fitting else []
+
+
+def _parts(wanted: frozenset[str], pool: list[_Entry]) -> list[_Entry]:
+    parts = {part for word in wanted for part in terms().parts.get(word, ())}
+    return [entry for entry in pool if entry.own & parts and not entry.inherited & parts]

@@ -1,0 +1,52 @@
+"""Grades a diagnosis from 1 to 5: by its name if that settles it, and only then by a model."""
+
+from typing import Literal
+
+from appliance.config.prompts import Prompts
+from appliance.domain import ranked
+from appliance.domain.chart import NO_DISEASE
+from appliance.runtime.language import Question
+from appliance.runtime.models import Models
+from appliance.tables.read import read_table
+from appliance.workup.terms import DATA, names_of
+
+CORRECT = 4
+GRADES = {
+    "the same disease, or more specific": 5,
+    "the right disease, treated the same way": 4,
+    "the right family, with a major error": 3,
+    "only superficially alike": 2,
+    "wrong or harmful": 1,
+}
+
+
+def grade(
+    models: Models, prompts: Prompts, truth: str, answer: str
+) -> tuple[int, Literal["name", "model"]]:
+    if names_of(truth) & names_of(answer):
+        return 5, "name"
+    if NO_DISEASE in names_of(truth) | names_of(answer):
+        return 1, "name"
+    return _by_model(models, prompts, truth, answer), "model"
+
+
+def check_judge(models: Models, prompts: Prompts) -> dict[str, int]:
+    """On model-written pairs with a known answer, half of them right."""
+    rows = read_table(DATA / "judge-pairs.csv", lambda header: "truth" in header, "`truth`")
+    passed = [
+        _by_model(models, prompts, row.get("truth"), row.get("answer")) >= CORRECT for row in rows
+    ]
+    known = [row.get("correct") == "yes" for row in rows]
+    return {
+        "pairs": len(rows),
+        "agreed": sum(a == b for a, b in zip(passed, known, strict=True)),
+        "wrong_passed": sum(a and not b for a, b in zip(passed, known, strict=True)),
+    }
+
+
+def _by_model(models: Models, prompts: Prompts, truth: str, answer: str) -> int:
+    question = Question(prompts.render("workup_grade", truth=truth, answer=answer), tuple(GRADES))
+    with models.one_case():
+        return GRADES[
+            ranked(models.language(models.model_of("grader")).score(None, [question])[0])[0]
+        ]

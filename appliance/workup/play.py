@@ -1,0 +1,164 @@
+"""Plays recorded cases under each variant."""
+
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from appliance import __version__
+from appliance.config.prompts import Prompts
+from appliance.domain import (
+    BudgetSpent,
+    Frozen,
+    MalformedOutput,
+    SetupError,
+    fingerprint,
+    plain,
+    ranked,
+)
+from appliance.domain.chart import VISIT_USD, Chart, Ending, Step
+from appliance.runtime.models import Models
+from appliance.workup.catalogue import Catalogue
+from appliance.workup.gatekeeper import Gatekeeper
+from appliance.workup.grading import grade
+from appliance.workup.personas import Personas
+from appliance.workup.recorded import RecordedCase
+from appliance.workup.sequential import MAX_TURNS, Allowed, next_step
+from appliance.workup.terms import terms
+
+DEFAULT_BUDGET = 2000  # of the variants that are told prices
+
+
+@dataclass(frozen=True)
+class Variant:
+    questions: bool = True
+    tests: bool = True
+    priced: bool = False
+    alone: bool = False
+    panels: int = 1
+
+
+VARIANTS = {
+    "instant": Variant(questions=False, tests=False),
+    "questions-only": Variant(tests=False),
+    "budgeted": Variant(priced=True),
+    "unbudgeted": Variant(),
+    "ensemble": Variant(panels=3),
+    "single": Variant(alone=True),
+    "single-cost-aware": Variant(alone=True, priced=True),
+}
+
+
+class Played(Frozen):
+    format: Literal[1] = 1
+    case: int
+    variant: str
+    status: Ending | Literal["malformed_output", "failed"]
+    diagnosis: str | None = None
+    cost: float = 0
+    grade: int = 1
+    graded_by: Literal["name", "model"] = "name"
+    turns: tuple[Step, ...] = ()  # in an ensemble, one panel's after another's
+    truth: str | None = None
+    kind: str | None = None
+    problem: str | None = None
+    model: str | None = None
+    validated: Literal[False] = False
+
+
+class Player:
+    def __init__(self, models: Models, budget: float | None, turns: int = MAX_TURNS) -> None:
+        self.models, self.budget, self.turns = models, budget, turns
+        self.prompts, self.catalogue = (
+            Prompts(models.settings.home),
+            Catalogue(models.settings.home),
+        )
+        hashes = [
+            models.hash(name)
+            for name in (*map(models.model_of, ("workup", "grader")), models.settings.embedder)
+        ]
+        offers = [offer.model_dump() for offer in self.catalogue.offers.values()]
+        rules = [
+            terms().same,
+            models.settings.roles["workup"].model_dump(),
+            models.settings.case_tokens,
+        ]
+        self._recipe = fingerprint(
+            __version__, hashes, self.prompts.workup_hash, offers, rules, budget, turns
+        )
+
+    def play(self, number: int, case: RecordedCase | str, variant: str) -> Played:
+        """Finished games are kept, so that a run resumes."""
+        if variant not in VARIANTS:
+            raise SetupError(f"No variant is called '{variant}'. There are: {', '.join(VARIANTS)}.")
+        if isinstance(case, str):
+            return Played(case=number, variant=variant, status="failed", problem=case)
+        subject, recipe = fingerprint(asdict(case)), fingerprint(self._recipe, variant)
+        if not (stored := self.models.cache.get(subject, recipe)):
+            stored = self._play(case, variant).model_dump_json().encode()
+            self.models.cache.put(subject, recipe, stored)
+        return Played.model_validate_json(stored).model_copy(update={"case": number})
+
+    def _play(self, case: RecordedCase, name: str) -> Played:
+        variant, charts, trouble = VARIANTS[name], list[Chart](), {}
+        budget = DEFAULT_BUDGET if self.budget is None and variant.priced else self.budget
+        try:
+            for seed in range(variant.panels):
+                left = None if budget is None else max(budget - joint_cost(charts), 0)
+                charts.append(Chart(vignette=case.vignette, budget=left))
+                self._work_up(case, variant, seed, charts)
+        except (MalformedOutput, BudgetSpent) as error:
+            status = "budget_spent" if isinstance(error, BudgetSpent) else "malformed_output"
+            trouble = {"status": status, "problem": f"Stopped: {error}."}
+        record = {
+            "case": 0,
+            "variant": name,
+            "cost": joint_cost(charts),
+            "turns": tuple(step for chart in charts for step in chart.steps),
+            "truth": case.diagnosis,
+            "kind": case.kind,
+            "model": self.models.model_of("workup"),
+        }
+        if trouble:
+            return Played.model_validate(record | trouble)
+        best = _most_agreed(charts)
+        mark, by = grade(self.models, self.prompts, case.diagnosis, best.diagnosis or "")
+        return Played.model_validate(
+            record
+            | {"status": best.ending, "diagnosis": best.diagnosis, "grade": mark, "graded_by": by}
+        )
+
+    def _work_up(
+        self, case: RecordedCase, variant: Variant, seed: int, charts: list[Chart]
+    ) -> None:
+        """Works on the last chart in place, so that what was spent stays on record if a model fails."""
+        gatekeeper = Gatekeeper(case.facts, self.models.embedder)
+        personas = Personas(self.models, self.prompts, variant.priced, variant.alone, seed)
+        allowed = Allowed(variant.questions, variant.tests, self.turns if variant.questions else 1)
+        with self.models.one_case():
+            while not charts[-1].ending:
+                step = next_step(charts[-1], personas, self.catalogue, allowed)
+                answered = tuple(
+                    request.model_copy(
+                        update={"answer": gatekeeper.answer(request.text, step.action == "test")}
+                    )
+                    for request in step.requests
+                )
+                charts[-1] = charts[-1].then(step.model_copy(update={"requests": answered}))
+
+
+def joint_cost(charts: list[Chart]) -> float:
+    """A test that several panels order is paid for once."""
+    prices = {request.text: request.usd for chart in charts for request in chart.answered}
+    return round(VISIT_USD * sum(chart.visits for chart in charts) + sum(prices.values()), 2)
+
+
+def _most_agreed(charts: list[Chart]) -> Chart:
+    """The chart whose diagnosis most panels gave; among equals, the surest."""
+
+    def support(chart: Chart) -> tuple[int, float]:
+        scores = chart.steps[-1].differential
+        votes = sum(
+            plain(other.diagnosis or "") == plain(chart.diagnosis or "") for other in charts
+        )
+        return votes, scores[ranked(scores)[0]]
+
+    return max(charts, key=support)

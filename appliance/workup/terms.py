@@ -1,0 +1,58 @@
+"""Compares the names of tests and diagnoses by what they mean."""
+
+import re
+from functools import cache
+
+from appliance.config.files import SHIPPED, read_model
+from appliance.domain import Frozen, plain
+
+DATA = SHIPPED / "workup"
+
+
+class Terms(Frozen):
+    filler: str
+    diagnosis: tuple[str, ...]
+    kinds: frozenset[str]
+    body_parts: frozenset[str]
+    specimens: frozenset[str]
+    noise: tuple[str, ...]
+    same: dict[str, tuple[str, ...]]
+    parts: dict[str, frozenset[str]]
+    diagnoses: dict[str, tuple[str, ...]]
+
+
+@cache
+def terms() -> Terms:
+    return read_model(Terms, DATA / "terms.toml")
+
+
+@cache
+def _spellings() -> tuple[re.Pattern[str], dict[str, str]]:
+    keys = {spelling: key for key, spellings in terms().same.items() for spelling in spellings}
+    return re.compile(rf"\b({'|'.join(sorted(keys, key=len, reverse=True))})\b"), keys
+
+
+def words(text: str) -> frozenset[str]:
+    """The words that matter, in one spelling."""
+    pattern, keys = _spellings()
+    spelt = pattern.sub(lambda match: keys[match[0]], plain(text)).split()
+    filler = terms().filler.split()
+    return frozenset(
+        w.removesuffix("s") if len(w) > 4 and w not in terms().same else w
+        for w in spelt
+        if w not in filler
+    )
+
+
+def mentions(text: str, phrase: str) -> bool:
+    return f" {plain(phrase)} " in f" {plain(text)} "
+
+
+def names_of(diagnosis: str) -> set[str]:
+    """ "Benign paroxysmal positional vertigo (BPPV)" has two, and a known diagnosis has more."""
+    parts = [re.sub(r"\(.*?\)", " ", diagnosis), *re.findall(r"\(([A-Z0-9]{2,8})\)", diagnosis)]
+    names = {plain(re.sub(r"['\u2019]s\b", "", part)) for part in parts} - {""}
+    for key, others in terms().diagnoses.items():
+        if names & {key, *others}:
+            names |= {key, *others}
+    return names

@@ -1,0 +1,1 @@
+"""Tasks, prompts and other data that the appliance reads."""

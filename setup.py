@@ -1,0 +1,14 @@
+"""Refuses to build from a checkout without symlinks, which would give an incomplete wheel."""
+
+from pathlib import Path
+
+from setuptools import setup
+
+for name in ("ui", "export", "configs", "models"):
+    if not (Path(__file__).parent / "appliance" / name / "__init__.py").is_file():
+        raise SystemExit(
+            f"appliance/{name} must be a symbolic link to ../{name}. "
+            "Clone again with `git clone -c core.symlinks=true`."
+        )
+
+setup()

@@ -1,0 +1,1 @@
+"""The Gradio workstation. No clinical logic lives here."""

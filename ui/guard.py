@@ -1,0 +1,98 @@
+"""Stands before every route: who is asking, from which page, and for what."""
+
+import re
+from urllib.parse import urlsplit
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from appliance.config.service import is_loopback
+from appliance.store import uploads
+from appliance.ui.station import COOKIE, Station
+
+PUBLIC = re.compile(r"/(login|health|own/app\.css|favicon\.ico)")
+PAGES = re.compile(r"/(|case|worklist|workup|batch|quality|system)/?")
+FILES = re.compile(r"/(assets|static|svelte)/[\w./@~+-]+|/theme\.css|/manifest\.json")
+# Gradio's upload, file, proxy, queue and history routes are not among these, and so do not exist.
+CALLS = re.compile(r"/(config|gradio_api/(info|run/predict)|own/.+|password|logout)/?")
+MAX_FORM_BYTES = 100_000
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; script-src 'self' 'unsafe-inline' 'unsafe-eval'; "
+        "style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; font-src 'self' data:; "
+        "object-src 'none'; base-uri 'self'; form-action 'self'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, station: Station) -> None:
+        self.app, self.station = app, station
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self.app(scope, receive, send)
+        if scope["type"] != "http":
+            return await send({"type": "websocket.close"})
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update(HEADERS)
+                if not FILES.fullmatch(scope["path"]):
+                    headers["Cache-Control"] = "no-store"
+            await send(message)
+
+        refusal = await run_in_threadpool(self._refusal, Request(scope))
+        return await (refusal or self.app)(scope, receive, send_with_headers)
+
+    def _refusal(self, request: Request) -> Response | None:
+        path, server = request.scope["path"], self.station.settings.server
+        host = request.headers.get("host", "")
+        if not (server.certificate or server.behind_proxy or is_loopback(_name(host))):
+            return PlainTextResponse("Unknown host.", 400)  # a page that rebinds its own name
+        if request.method not in ("GET", "HEAD") and (refusal := _refuse_post(request, host)):
+            return refusal
+        if PUBLIC.fullmatch(path):
+            return None
+        user = self.station.user(request.cookies.get(COOKIE))
+        page = PAGES.fullmatch(path) or path == "/password"
+        if user is None:
+            return RedirectResponse("/login", 303) if page else PlainTextResponse("Log in.", 401)
+        if user.must_change and path not in ("/password", "/logout"):
+            return (
+                RedirectResponse("/password", 303)
+                if page
+                else PlainTextResponse("Choose a password.", 403)
+            )
+        if (
+            not (page or FILES.fullmatch(path) or CALLS.fullmatch(path))
+            or "deep_link" in request.query_params
+        ):
+            return PlainTextResponse("Not found.", 404)
+        request.state.user = user
+        return None
+
+
+def _refuse_post(request: Request, host: str) -> Response | None:
+    origin = request.headers.get("origin")
+    if origin is not None and origin.partition("://")[2] != host:
+        return PlainTextResponse("Another site's page may not do this.", 403)
+    length = request.headers.get("content-length", "0")
+    limit = uploads.MAX_BYTES if request.scope["path"].startswith("/own/tray/") else MAX_FORM_BYTES
+    if "transfer-encoding" in request.headers or not length.isdecimal() or int(length) > limit:
+        return PlainTextResponse(f"Too large: the limit is {limit / 10**6:g} MB.", 413)
+    return None
+
+
+def _name(host: str) -> str:
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""

@@ -1,0 +1,42 @@
+"""Batch: many files at once."""
+
+import gradio as gr
+
+from appliance.station import intake
+from appliance.store import batches
+from appliance.ui.pages import fields
+from appliance.ui.station import Station, Visit, block
+
+
+def build(station: Station, blocks: gr.Blocks) -> None:
+    with gr.Row():
+        with gr.Column(scale=2):
+            block(station.render("tray", tray="batch", many=True, what="images or DICOM files"))
+            task, protocol = fields.task_and_protocol(station)
+            start = gr.Button("Judge these files", variant="primary", elem_classes="needs-tray")
+            notice = block()
+        with gr.Column(scale=3):
+            table = block()
+            stop = gr.Button("Stop my unfinished batches", size="sm")
+
+    def show(_: Visit) -> str:
+        return station.render("batches", batches=batches.recent(station.store))
+
+    def submit(visit: Visit, shown: str, task: str, protocol: str) -> str:
+        chosen = fields.checked_protocol(station, task, protocol)
+        count = intake.submit_batch(station.store, visit.user.name, task, chosen, shown)
+        return station.notice(f"{count} files accepted.", "/batch")
+
+    def cancel(visit: Visit) -> str:
+        batches.cancel_own(station.store, visit.user.name)
+        return show(visit)
+
+    station.on([blocks.load, gr.Timer(2).tick], show, [], [table])
+    station.on(
+        [start.click],
+        submit,
+        [gr.Textbox(visible="hidden"), task, protocol],
+        [notice],
+        tray="batch",
+    )
+    station.on([stop.click], cancel, [], [table])

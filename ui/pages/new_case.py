@@ -1,0 +1,35 @@
+"""New case: an image, a task, and what is known of the patient."""
+
+from typing import Any
+
+import gradio as gr
+
+from appliance.station import intake
+from appliance.store.cases import Order
+from appliance.ui.pages import fields
+from appliance.ui.station import Station, Visit, block
+
+
+def build(station: Station, blocks: gr.Blocks) -> None:
+    with gr.Row():
+        with gr.Column():
+            block(station.render("tray", tray="case", many=False, what="an image or a DICOM file"))
+            task, protocol = fields.task_and_protocol(station)
+        with gr.Column():
+            block(
+                "<h2>Patient <small>optional; a DICOM file supplies the ID, age and sex</small></h2>"
+            )
+            patient = fields.patient_fields()
+            fields.read_first_box(station, blocks)
+            judge = gr.Button("Judge this case", variant="primary", elem_classes="needs-tray")
+            notice = block()
+
+    def submit(visit: Visit, shown: str, task: str, protocol: str, *details: Any) -> str:
+        order = Order(
+            visit.user.name, "workstation", task, fields.checked_protocol(station, task, protocol)
+        )
+        number = intake.submit_case(station.store, order, fields.as_context(details), shown)
+        return station.notice(f"Opening case {number}…", f"/case?id={number}")
+
+    inputs = [gr.Textbox(visible="hidden"), task, protocol, *patient]
+    station.on([judge.click], submit, inputs, [notice], tray="case")

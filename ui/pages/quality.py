@@ -1,0 +1,90 @@
+"""Quality: what commissioning proved, how the task has fared since, and commissioning it again."""
+
+from typing import Any
+
+import gradio as gr
+
+from appliance.config.prompts import Prompts
+from appliance.domain import SetupError
+from appliance.probe import archive
+from appliance.probe.metrics import Rate
+from appliance.probe.standing import lapse
+from appliance.reports.commissioning import findings
+from appliance.runtime.models import Models
+from appliance.station import commission_job
+from appliance.store import jobs, worklist
+from appliance.ui.station import Station, Visit, block
+
+
+def build(station: Station, blocks: gr.Blocks) -> None:
+    choices, store, settings = station.task_choices(), station.store, station.settings
+    task = gr.Radio(choices, value=choices[0][1], label="Task")
+    with gr.Row():
+        with gr.Column(scale=5):
+            overview = block()
+        with gr.Column(scale=2, visible=False) as controls:
+            block("<h2>Commission this task</h2>")
+            block(
+                station.render(
+                    "tray", tray="commission", many=True, what="a labels table and its images"
+                )
+            )
+            keep = gr.Checkbox(True, label="Keep the present library")
+            confirmed = gr.Checkbox(True, label="Add cases that have a pathology result")
+            with gr.Row():
+                start = gr.Button(
+                    "Commission", variant="primary", elem_classes="needs-tray", min_width=100
+                )
+                stop = gr.Button("Stop", min_width=80)
+            progress, state = block(), gr.Textbox(visible="hidden")
+
+    def show(visit: Visit, name: str) -> tuple[str, Any]:
+        chosen = station.task(name)
+        record, serious = (
+            archive.load_record(settings.home, name),
+            [x.name for x in chosen.labels if x.serious],
+        )
+        try:
+            lapsed = lapse(
+                Models(settings),
+                Prompts(settings.home),
+                chosen,
+                record,
+                chosen.default_protocol,
+                settings.debate,
+            )
+        except SetupError as error:
+            lapsed = str(error)
+        page = station.render(
+            "quality",
+            task=chosen,
+            record=record,
+            lapsed=lapsed,
+            findings=findings(record) if record else [],
+            months=worklist.track_record(store, name, serious, by_skin_type=False),
+            skin_types=worklist.track_record(store, name, serious, by_skin_type=True),
+            counted=Rate.counted,
+        )
+        return page, gr.Column(visible=visit.user.role == "administrator")
+
+    def follow(_: Visit) -> tuple[str, str]:
+        job = jobs.latest(store, "commission")
+        text = f"{job.request['task']}: {job.state}. {job.progress}" if job else ""
+        return station.notice(text), f"{job.id} {job.state}" if job else ""
+
+    def commission(visit: Visit, name: str, keep: bool, confirmed: bool) -> tuple[str, str]:
+        commission_job.request(
+            store, visit.user.name, station.task(name).name, bool(keep), bool(confirmed)
+        )
+        return follow(visit)
+
+    def cancel(visit: Visit) -> tuple[str, str]:
+        jobs.cancel_commissioning(store)
+        return follow(visit)
+
+    station.on([blocks.load, task.input, state.change], show, [task], [overview, controls])
+    station.on([blocks.load, gr.Timer(2).tick], follow, [], [progress, state])
+    station.on(
+        [start.click], commission, [task, keep, confirmed], [progress, state], administrator=True
+    )
+    station.on([stop.click], cancel, [], [progress, state], administrator=True)

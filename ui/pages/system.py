@@ -1,0 +1,99 @@
+"""System: models, device and queue; for an administrator also accounts, erasure and the audit log."""
+
+from typing import Any
+
+import gradio as gr
+
+from appliance import __version__
+from appliance.domain import Refused
+from appliance.egress import is_sealed
+from appliance.runtime.weights import Weights
+from appliance.station.erasure import erase
+from appliance.store import accounts, audit, jobs
+from appliance.ui.station import Station, Visit, block
+
+
+def build(station: Station, blocks: gr.Blocks) -> None:
+    store, status = station.store, block()
+    with gr.Row(visible=False) as restricted:
+        with gr.Column():
+            people = block()
+            with gr.Row():
+                name = gr.Textbox(label="User name", min_width=100)
+                full_name = gr.Textbox(label="Full name", min_width=100)
+                role = gr.Dropdown(
+                    ["clinician", "administrator"], label="Role", filterable=False, min_width=100
+                )
+            with gr.Row():
+                adding, resetting, disabling = (
+                    gr.Button(text, size="md", min_width=100)
+                    for text in ("Add user", "Reset password", "Disable")
+                )
+            notice = block()
+            block(
+                "<h2>Erase a patient <small>cases, images, results and library entries, for good</small></h2>"
+            )
+            with gr.Row():
+                patient, repeated = (
+                    gr.Textbox(label="Patient ID to erase"),
+                    gr.Textbox(label="The same ID again"),
+                )
+            erasing, erased = gr.Button("Erase", variant="stop", size="md"), block()
+        with gr.Column():
+            log, verifying, verdict = block(), gr.Button("Verify the audit log", size="md"), block()
+
+    def show(visit: Visit) -> tuple[str, Any, str, str]:
+        overview = station.render(
+            "system",
+            version=__version__,
+            models=Weights(station.settings).inventory(),
+            devices=jobs.devices(store),
+            sealed=is_sealed(),
+            queue=jobs.counts(store),
+            unsent=jobs.unsent(store) if station.settings.pacs else None,
+        )
+        if visit.user.role != "administrator":
+            return overview, gr.Row(visible=False), "", ""
+        entries = station.render("audit", entries=audit.latest(store, 15))
+        return overview, gr.Row(visible=True), listed(), entries
+
+    def listed() -> str:
+        return station.render("accounts", users=accounts.everyone(store))
+
+    def add(visit: Visit, name: str, full_name: str, role: str) -> tuple[str, str]:
+        password = accounts.add(store, visit.user.name, name or "", full_name or "", role)
+        return listed(), station.notice(f"One-time password for {name}: {password}")
+
+    def reset(visit: Visit, name: str) -> tuple[str, str]:
+        if (name or "").casefold() == visit.user.name.casefold():
+            raise Refused("Change your own password with the Password link.")
+        password = accounts.reset(store, visit.user.name, name or "")
+        return listed(), station.notice(f"One-time password for {name}: {password}")
+
+    def disable(visit: Visit, name: str) -> tuple[str, str]:
+        accounts.disable(store, visit.user.name, name or "")
+        return listed(), station.notice(f"{name} is disabled. A password reset enables them again.")
+
+    def erase_patient(visit: Visit, patient: str, repeated: str) -> tuple[str, str, str]:
+        if not patient or patient != repeated:
+            raise Refused("Type the patient's ID in both fields.")
+        return station.notice(erase(store, visit.user.name, patient)), "", ""
+
+    def verify(_: Visit) -> str:
+        result = audit.verify(store)
+        return station.notice(
+            result.problem or f"Intact: {result.entries} entries. Head: {result.head}"
+        )
+
+    station.on([blocks.load, gr.Timer(5).tick], show, [], [status, restricted, people, log])
+    station.on([adding.click], add, [name, full_name, role], [people, notice], administrator=True)
+    station.on([resetting.click], reset, [name], [people, notice], administrator=True)
+    station.on([disabling.click], disable, [name], [people, notice], administrator=True)
+    station.on(
+        [erasing.click],
+        erase_patient,
+        [patient, repeated],
+        [erased, patient, repeated],
+        administrator=True,
+    )
+    station.on([verifying.click], verify, [], [verdict], administrator=True)

@@ -1,0 +1,46 @@
+"""Worklist: unsigned cases, urgent and deferred first."""
+
+from functools import partial
+
+import gradio as gr
+
+from appliance.store import worklist
+from appliance.ui.pages import fields
+from appliance.ui.station import Station, Visit, block
+
+
+def build(station: Station, blocks: gr.Blocks) -> None:
+    tasks = station.task_choices()
+    with gr.Row():
+        view = gr.Radio(
+            [(name.capitalize(), name) for name in worklist.VIEWS],
+            value="unsigned",
+            label="Show",
+            scale=5,
+        )
+        task = gr.Dropdown(
+            [("All tasks", ""), *tasks], value="", label="Task", filterable=False, scale=2
+        )
+        text = gr.Textbox(label="Search", placeholder="Patient, file or case number", scale=2)
+    table, page = block(), gr.Number(1, visible="hidden")
+    with gr.Row():
+        earlier, later = gr.Button("Previous page", size="sm"), gr.Button("Next page", size="sm")
+        preference_saved = fields.read_first_box(station, blocks)
+
+    def show(
+        step: int | None, visit: Visit, view: str, task: str, text: str, page: int
+    ) -> tuple[str, int]:
+        number = 1 if step is None else int(page or 1) + step
+        found = worklist.search(station.store, view, task or "", str(text or ""), number)
+        titles = {name: title for title, name in tasks}
+        return station.render(
+            "worklist", page=found, titles=titles, read_first=visit.user.read_first
+        ), found.number
+
+    inputs, outputs = [view, task, text, page], [table, page]
+    station.on(
+        [blocks.load, view.input, task.input, text.input], partial(show, None), inputs, outputs
+    )
+    station.on([gr.Timer(10).tick, preference_saved], partial(show, 0), inputs, outputs)
+    station.on([earlier.click], partial(show, -1), inputs, outputs)
+    station.on([later.click], partial(show, 1), inputs, outputs)

@@ -1,0 +1,76 @@
+"""`appliance serve`: the web server, with the station running behind it."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+
+import uvicorn
+
+from appliance.config.files import private_folder
+from appliance.config.service import is_loopback
+from appliance.config.settings import Settings
+from appliance.domain import SetupError, trace
+from appliance.station.supervisor import running
+from appliance.store import Store, accounts
+
+
+class _WithoutMessages(logging.Filter):
+    """Keeps where an error arose, and drops what it said."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.exc_info and record.exc_info[1]:
+            record.msg, record.args = "A request failed.\n%s", (trace(record.exc_info[1]),)
+            record.exc_info = None
+        return True
+
+
+def run(settings: Settings) -> None:
+    server = settings.server
+    if not (is_loopback(server.host) or server.certificate or server.behind_proxy):
+        raise SetupError(
+            f"Serving on {server.host} needs TLS. Under [server] in config.toml, set `certificate` "
+            "and `key`, or `behind_proxy = true` if a proxy provides it."
+        )
+    handler = logging.StreamHandler()
+    handler.addFilter(_WithoutMessages())
+    logging.basicConfig(format="%(asctime)s %(message)s", handlers=[handler], level=logging.WARNING)
+    os.environ["GRADIO_TEMP_DIR"] = str(private_folder(settings.home) / "scratch" / "gradio")
+    try:
+        family = socket.AF_INET6 if ":" in server.host else socket.AF_INET
+        listener = socket.create_server((server.host, server.port), family=family)
+    except OSError as error:
+        raise SetupError(
+            f"Port {server.port} cannot be opened: {error.strerror}. Try --port."
+        ) from None
+
+    store = Store(settings.home)
+    signal.signal(
+        signal.SIGTERM, lambda *_: sys.exit(0)
+    )  # uvicorn passes it on when it has stopped
+    with listener, running(settings, store):
+        from appliance.ui.app import create_app  # slow, so the workers are started first
+        from appliance.ui.station import Station
+
+        config = uvicorn.Config(
+            create_app(Station(settings, store)),
+            access_log=False,
+            log_config=None,
+            server_header=False,
+            ssl_certfile=server.certificate,
+            ssl_keyfile=server.key,
+            forwarded_allow_ips="*" if server.behind_proxy else "",
+            timeout_graceful_shutdown=5,
+        )
+        config.load()
+        if password := accounts.first_password(store):
+            print(
+                f"Log in as {accounts.FIRST_USER} with the one-time password {password}", flush=True
+            )
+        host = f"[{server.host}]" if ":" in server.host else server.host
+        print(
+            f"Second Reader is at http{'s' if server.certificate else ''}://{host}:{server.port}/",
+            flush=True,
+        )
+        uvicorn.Server(config).run([listener])

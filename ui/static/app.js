@@ -1,0 +1,98 @@
+// What Gradio's components cannot do safely or at all: uploads, the viewer and the session.
+(() => {
+  const versions = {};
+  window.trayVersion = (name) => versions[name] ?? "";
+
+  async function ask(path, options) {
+    const response = await fetch(path, options);
+    if (response.status === 401) location.replace("/login");
+    if (!response.ok) throw new Error(await response.text());
+    return response.json();
+  }
+
+  // Session. Only a person's own activity keeps it alive; when it ends, the case leaves the screen.
+  let reported = Date.now();
+  for (const name of ["pointerdown", "keydown", "wheel"]) {
+    addEventListener(name, () => {
+      if (Date.now() - reported < 10000) return;
+      reported = Date.now();
+      ask("/own/me", { method: "POST" }).catch(() => {});
+    }, { capture: true, passive: true });
+  }
+  setInterval(() => ask("/own/me").catch(() => {}), 10000);
+  addEventListener("pageshow", (event) => event.persisted && location.reload());
+  ask("/own/me", { method: "POST" }).then(({ name }) => {
+    const bar = Object.assign(document.createElement("form"), { id: "account", method: "post", action: "/logout" });
+    bar.innerHTML = '<bdi></bdi><a href="/password">Password</a><button>Log out</button>';
+    bar.firstChild.textContent = name;
+    document.body.append(bar);
+  });
+
+  // Uploads
+  async function showTray(tray, problem = "") {
+    const { count, names, version } = await ask(`/own/tray/${tray.dataset.tray}`);
+    versions[tray.dataset.tray] = version;
+    const more = count > names.length ? ` and ${count - names.length} more` : "";
+    tray.querySelector("span").textContent = (count ? `Ready: ${names.join(", ")}${more}. ` : "") + problem;
+    tray.querySelector("button").hidden = !count;
+  }
+
+  addEventListener("change", async ({ target }) => {
+    const tray = target.closest?.(".tray");
+    if (!tray) return;
+    const path = `/own/tray/${tray.dataset.tray}`, files = [...target.files], problems = [];
+    document.body.classList.add("uploading");
+    // If this upload fails, an earlier patient's image must not be left in its place.
+    if (!target.multiple) await ask(path, { method: "DELETE" }).catch(() => {});
+    for (const [index, file] of files.entries()) {
+      tray.querySelector("span").textContent = `Uploading ${index + 1} of ${files.length}…`;
+      const headers = { "X-File-Name": encodeURIComponent(file.name) };
+      await ask(path, { method: "POST", body: file, headers }).catch((error) => problems.push(`${file.name}: ${error.message}`));
+      if (index % 50 === 49) ask("/own/me", { method: "POST" }).catch(() => {});
+    }
+    target.value = "";
+    await showTray(tray, problems.length ? `${problems.length} not uploaded. ${problems[0]}` : "").catch(() => {});
+    document.body.classList.remove("uploading");
+  });
+
+  // Viewer
+  function move(stage, factor, dx = 0, dy = 0) {
+    const view = (stage.view ??= { zoom: 1, x: 0, y: 0 });
+    const zoom = Math.min(Math.max(view.zoom * factor, 1), 16), grown = zoom / view.zoom;
+    const within = (value, side) => Math.min(Math.max(value, (1 - zoom) * side / 2), (zoom - 1) * side / 2);
+    Object.assign(view, { zoom, x: within(view.x * grown + dx, stage.offsetWidth), y: within(view.y * grown + dy, stage.offsetHeight) });
+    stage.style.transform = `translate(${view.x}px, ${view.y}px) scale(${zoom})`;
+  }
+  addEventListener("wheel", (event) => {
+    const stage = event.target.closest?.(".stage");
+    if (!stage) return;
+    event.preventDefault();
+    move(stage, event.deltaY < 0 ? 1.2 : 1 / 1.2);
+  }, { passive: false });
+  addEventListener("pointermove", (event) => {
+    const stage = event.buttons && event.target.closest?.(".stage");
+    if (stage) move(stage, 1, event.movementX, event.movementY);
+  });
+  document.addEventListener("load", ({ target }) => {
+    if (target.matches?.(".stage img:first-child")) {
+      target.parentNode.style.setProperty("--ratio", target.naturalWidth / target.naturalHeight);
+    }
+  }, true);
+
+  addEventListener("click", async ({ target }) => {
+    const tray = target.matches(".tray button") && target.closest(".tray");
+    if (tray) await ask(`/own/tray/${tray.dataset.tray}`, { method: "DELETE" }).then(() => showTray(tray));
+    if (target.dataset.zoom) move(target.closest(".viewer").querySelector(".stage"), Number(target.dataset.zoom));
+    const row = !target.closest("a") && target.closest("[data-open]");
+    if (row) location.assign(row.dataset.open);
+  });
+
+  // Gradio draws the page late, so trays and redirects are picked up as they appear.
+  new MutationObserver(() => {
+    for (const element of document.querySelectorAll(".tray:not([data-seen]), [data-go]:not([data-seen])")) {
+      element.dataset.seen = "";
+      if (element.dataset.go) location.assign(element.dataset.go);
+      else showTray(element).catch(() => {});
+    }
+  }).observe(document.documentElement, { childList: true, subtree: true });
+})();

@@ -1,0 +1,129 @@
+"""What every page needs: the store, the templates, and handlers that check their user."""
+
+import html
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from appliance.config.settings import Settings
+from appliance.config.tasks import load_task, task_files
+from appliance.domain import SKIN_TYPES, Refused, SetupError, Task, ranked, trace
+from appliance.reports.pages import environment
+from appliance.reports.signed import ACTS
+from appliance.store import Store, accounts
+from appliance.store.accounts import User
+from appliance.store.cases import StoredCase
+
+COOKIE = "second_reader"
+HERE = Path(__file__).parent
+log = logging.getLogger("appliance")
+
+
+@dataclass(frozen=True)
+class Visit:
+    user: User
+    query: dict[str, str]
+
+    @property
+    def case_number(self) -> int:
+        text = self.query.get("id", "")
+        return int(text) if text.isdecimal() and len(text) < 19 else 0
+
+
+class Station:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self.settings, self.store = settings, store
+        self._templates = environment(HERE / "templates")
+        self._templates.globals |= {"SKIN_TYPES": SKIN_TYPES, "ACTS": ACTS, "ranked": ranked}
+
+    def render(self, name: str, /, **values: Any) -> str:
+        return self._templates.get_template(f"{name}.j2").render(values)
+
+    def user(self, token: str | None) -> User | None:
+        return accounts.session_user(
+            self.store, token or "", self.settings.server.idle_minutes * 60
+        )
+
+    def task(self, name: object) -> Task:
+        return load_task(self.settings.home, str(name))
+
+    def task_choices(self) -> list[tuple[str, str]]:
+        """The site's own first. A broken file is left to `appliance doctor` to explain."""
+        choices = []
+        for name, path in sorted(task_files(self.settings.home).items(), key=self._task_order):
+            try:
+                choices.append((self.task(name).title, name))
+            except SetupError:
+                log.warning("The task file %s cannot be used.", path)
+        return choices
+
+    def _task_order(self, entry: tuple[str, Path]) -> tuple[bool, bool, str]:
+        name, path = entry
+        return not path.is_relative_to(self.settings.home), name != "melanoma-vs-nevus", name
+
+    def on(
+        self,
+        triggers: Sequence[Any],
+        handler: Callable[..., Any],
+        inputs: Sequence[Any] = (),
+        outputs: Sequence[Any] = (),
+        administrator: bool = False,
+        tray: str | None = None,
+    ) -> Any:
+        """The only way a handler is wired up, so that none can run unchecked.
+
+        With `tray`, the first input is replaced by the version of that tray which the page shows.
+        """
+
+        def checked(request: gr.Request, *values: Any) -> Any:
+            try:
+                user = self.user(request.cookies.get(COOKIE))
+                if user is None or user.must_change:
+                    raise Refused("Your session has ended. Log in again.")
+                if administrator and user.role != "administrator":
+                    raise Refused("Only an administrator can do this.")
+                return handler(Visit(user, dict(request.query_params)), *values)
+            except SetupError as error:
+                message = str(error)
+            except Exception as error:
+                log.error("A page failed.\n%s", trace(error))
+                message = "Something went wrong. The server's log says where."
+            raise gr.Error(html.escape(message), title="Not done", print_exception=False)
+
+        checked.__name__ = getattr(handler, "__name__", "handler")
+        # Unqueued, so that no result waits in a stream that another session could ask for. Not
+        # preprocessed, because Gradio prints a value that it rejects.
+        return gr.on(
+            list(triggers),
+            checked,
+            list(inputs),
+            list(outputs),
+            js=f"(_, ...rest) => [trayVersion('{tray}'), ...rest]" if tray else None,
+            queue=False,
+            preprocess=False,
+            api_visibility="private",
+            show_progress="hidden",
+        )
+
+    def notice(self, text: str = "", go: str | None = None) -> str:
+        return self.render("notice", text=text, go=go)
+
+
+def must_read_first(user: User, case: StoredCase) -> bool:
+    """Whether the appliance's opinion is still withheld from this user."""
+    has_read = any(review.user == user.name for review in case.reviews)
+    return (
+        bool(user.read_first)
+        and not has_read
+        and not case.signature
+        and case.status not in ("failed", "workup")
+    )
+
+
+def block(value: str = "", **options: Any) -> gr.HTML:
+    """Shows a rendered template. Markdown and Chatbot are never used: they fetch images named in text."""
+    return gr.HTML(value, apply_default_css=False, js_on_load=None, elem_classes="sr", **options)

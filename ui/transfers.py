@@ -1,0 +1,122 @@
+"""Uploads and downloads. They go straight to and from the store, never through Gradio's cache."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, Literal
+from urllib.parse import unquote
+
+from fastapi import APIRouter, Request
+from fastapi.responses import HTMLResponse, Response
+from starlette.concurrency import run_in_threadpool
+
+from appliance.batch.output import json_line
+from appliance.domain import Refused
+from appliance.evaluation.commission import report_location
+from appliance.imaging.folders import is_litter
+from appliance.probe import archive
+from appliance.reports.signed import as_fhir, signed_report
+from appliance.reports.signed_pdf import as_pdf
+from appliance.store import audit, batches, cases, uploads
+from appliance.tables.write import csv_line, result_cells, result_header
+from appliance.ui.station import Station
+
+NAMED = 3  # files of a tray that the page lists
+
+
+def upload_routes(station: Station) -> APIRouter:
+    router, store = APIRouter(prefix="/own/tray/{tray}"), station.store
+
+    def owner(request: Request, tray: str) -> str:
+        user = request.state.user
+        if tray not in uploads.TRAYS or (tray == "commission" and user.role != "administrator"):
+            raise Refused("You cannot upload here.")
+        return str(user.name)
+
+    @router.get("")
+    def listing(request: Request, tray: str) -> dict[str, Any]:
+        files = uploads.listing(store, owner(request, tray), tray)
+        version = uploads.version([key for key, _ in files])
+        return {
+            "count": len(files),
+            "names": [name for _, name in files[:NAMED]],
+            "version": version,
+        }
+
+    @router.post("")
+    async def add(request: Request, tray: str) -> None:
+        # In a header, since addresses end up in a proxy's log.
+        user, name = owner(request, tray), unquote(request.headers.get("x-file-name", "image"))
+        if not is_litter(name.rpartition("/")[2]):
+            await run_in_threadpool(uploads.add, store, user, tray, name, await request.body())
+
+    @router.delete("")
+    def clear(request: Request, tray: str) -> None:
+        uploads.clear(store, owner(request, tray), tray)
+
+    return router
+
+
+def download_routes(station: Station) -> APIRouter:
+    router, store, home = APIRouter(prefix="/own"), station.store, station.settings.home
+
+    @router.get("/case/{number}/image.png")
+    def image(request: Request, number: int) -> Response:
+        case = cases.find(store, number)
+        if not case.digest:
+            raise Refused("This case has no picture.")
+        cases.note_access(store, request.state.user.name, "saw image", case)
+        return Response(cases.image(store, number).data, media_type="image/png")
+
+    @router.get("/case/{number}/report.{form}")
+    def report(request: Request, number: int, form: Literal["pdf", "json", "fhir"]) -> Response:
+        case = cases.find(store, number)
+        signed = signed_report(case, case.reviews, cases.image(store, number).data)
+        cases.note_access(store, request.state.user.name, f"downloaded {form}", case)
+        if form == "pdf":
+            return _file(as_pdf(signed), f"case-{number}.pdf", "application/pdf", "inline")
+        if form == "json":
+            return _file(
+                signed.model_dump_json(indent=1), f"case-{number}.json", "application/json"
+            )
+        text = json.dumps(as_fhir(signed), indent=1, ensure_ascii=False)
+        return _file(text, f"case-{number}.fhir.json", "application/fhir+json")
+
+    @router.get("/batch/{number}/results.{form}")
+    def results(request: Request, number: int, form: Literal["csv", "jsonl"]) -> Response:
+        with store.write() as db:
+            audit.record(db, request.state.user.name, f"downloaded {form}", batch=number)
+        with store.read() as db:
+            found = list(batches.results(db, number if number < 2**63 else 0))
+        if not found:
+            raise Refused("This batch has no results yet.")
+        if form == "jsonl":
+            return _file(
+                "".join(map(json_line, found)), f"batch-{number}.jsonl", "application/jsonl"
+            )
+        labels = sorted({name for result in found for name in result.scores})
+        rows: list[Iterable[object]] = [
+            result_header(labels),
+            *(result_cells(result, labels) for result in found),
+        ]
+        # The byte order mark makes Excel read non-Latin names rightly.
+        return _file("\ufeff" + "".join(map(csv_line, rows)), f"batch-{number}.csv", "text/csv")
+
+    @router.get("/task/{task}/similar/{digest}.jpg")
+    def similar(task: str, digest: str) -> Response:
+        thumbnail = archive.load_thumbnail(home, station.task(task).name, digest)
+        return Response(thumbnail, 200 if thumbnail else 404, media_type="image/jpeg")
+
+    @router.get("/task/{task}/report.html")
+    def commissioning_report(task: str) -> Response:
+        path = report_location(home, station.task(task).name)
+        if not path.exists():
+            raise Refused("This task has not been commissioned.")
+        return HTMLResponse(path.read_bytes())
+
+    return router
+
+
+def _file(content: bytes | str, name: str, kind: str, how: str = "attachment") -> Response:
+    return Response(
+        content, media_type=kind, headers={"Content-Disposition": f'{how}; filename="{name}"'}
+    )
