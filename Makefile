@@ -38,11 +38,11 @@ bench: install
 	$(BIN)/python -m benchmarks.speed $(if $(LABELS),$(LABELS),$(error Set LABELS to a labels table))
 
 image:
-	$(BUILDER) build --target $(TARGET) --tag second-reader:$(TARGET) .
+	$(BUILDER) build $(BUILD_FLAGS) --target $(TARGET) --tag second-reader:$(TARGET) .
 
 # Builds the CPU image with buildah, and runs it with no network on the images in IMAGES.
 image-check: install
 	scripts/check-image $(if $(IMAGES),$(IMAGES),$(error Set IMAGES to a folder of images))
 
-airgap: install
+airgap: install image
 	BUILDER=$(BUILDER) scripts/pack-airgap $(TARGET)

@@ -117,7 +117,9 @@ class Pipeline:
             opinion, problems = self.hear(panel)
             doubts += problems
         panel_scores = opinion.scores if opinion else None
-        scores, objections = self.standing.combine(self.task, look.scores, panel_scores)
+        scores, objections = self.standing.combine(
+            self.task, look.scores, panel_scores, self.protocol.for_study
+        )
         synthesis = opinion and opinion.synthesis
         if synthesis:  # the differential that a clinician reads is the result's own
             final = differential(self.task, scores, self.protocol.rules.top_k)

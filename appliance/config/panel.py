@@ -18,7 +18,7 @@ Debater = Literal["specialist", "generalist", "skeptic"]
 
 class Role(Frozen):
     model: Slug | None = None
-    temperature: float = Field(default=0, ge=0, le=2)
+    temperature: float = Field(default=0.0, ge=0, le=2)
     always: tuple[ToolName, ...] = ()
     tools: tuple[ToolName, ...] = ()
 

@@ -67,7 +67,11 @@ def commission(
         panels = dict(before.record.panels) if before and before.record.id == made.record.id else {}
         if chosen.panel:
             pipeline = Pipeline(models, task.name, chosen.name, made)
-            panels[chosen.panel] = _measure_panel(pipeline, made, found, panel_cases, progress)
+            measured = _measure_panel(pipeline, made, found, panel_cases, progress)
+            earlier = before.record.panels.get(chosen.panel) if before and keep_library else None
+            # A kept library has no images to measure on, and the earlier measurement still holds.
+            stands = earlier and earlier.binding == measured.binding and before and before.record.task == task
+            panels[chosen.panel] = earlier if earlier and stands and earlier.cases > measured.cases else measured
         left_out = {why: len(which) for why, which in found.left_out.items()}
         made = replace(
             made, record=made.record.model_copy(update={"panels": panels, "left_out": left_out})

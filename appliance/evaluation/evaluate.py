@@ -126,7 +126,8 @@ def write_evaluation(task: Task, judged: Judged, out: Path) -> dict[str, Any]:
             "commissioning": results[0].provenance.commissioning,
         }
         # A commissioned protocol's scores are mostly the tools'. Baselines compare with its panel.
-        if all(r.panel_scores or not r.scores for r in results) and protocols[name]["validated"]:
+        heard = [result for result in results if result.panel_scores]
+        if name != "auto" and any(result.panel_scores != result.scores for result in heard):
             alone = zip(outcomes[name], results, strict=True)
             outcomes[name + ALONE] = [
                 replace(o, scores=r.panel_scores or {}, label=None) for o, r in alone

@@ -28,6 +28,8 @@ class PanelRecord(Frozen):
 
     @property
     def note(self) -> str:
+        if not self.cases:
+            return "The panel was not shown to beat chance: it has not been measured here. Its argument does not count."
         measured = f"on {self.cases} of this site's cases"
         measured += "" if self.auroc is None else f" (AUROC {self.auroc:.2f})"
         if not self.beats_chance:

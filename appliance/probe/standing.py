@@ -27,12 +27,12 @@ class Standing:
         return self.panel.note if self.panel else UNMEASURED
 
     def combine(
-        self, task: Task, tools: Scores, panel: Scores | None
+        self, task: Task, tools: Scores, panel: Scores | None, for_study: bool
     ) -> tuple[Scores, list[Doubt]]:
-        """An unmeasured panel gives its own, unvalidated, scores."""
+        """An unmeasured panel's own scores stand only for study, or where there are no better."""
         if panel and self.panel:
             return self.panel.blend(tools, panel), self.panel.doubts(task, tools, panel)
-        return panel or tools, []
+        return panel if panel and (for_study or not self.tools) else tools, []
 
 
 def find_standing(

@@ -32,6 +32,11 @@ class Protocol:
     rules: DebateRules
 
     @property
+    def for_study(self) -> bool:
+        """Baselines and ablations exist to measure the panel itself."""
+        return self.name not in ("contrastive", "debate", "auto", "tools")
+
+    @property
     def only_if_open(self) -> bool:
         """Whether the panel is spared the cases that the tools settle."""
         return self.name == "auto"

@@ -164,9 +164,6 @@ def _finding(case: StoredCase) -> str:
     result = case.assessment
     if result and result.label:
         return f"Image reading ({case.task}) suggests {result.label}."
-    return " ".join(
-        [
-            f"Image reading ({case.task}) gave no suggestion.",
-            *(result.explanations if result else ()),
-        ]
-    )
+    if result and result.scores:
+        return f"An image did not settle whether it is {' or '.join(sorted(result.scores))}."
+    return "The image could not be read."

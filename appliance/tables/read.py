@@ -66,13 +66,10 @@ def _delimited(path: Path, data: bytes) -> Iterator[Lines]:
 
 
 def _split(text: str, separator: str) -> Lines:
-    source = io.StringIO(text.rstrip("\x1a"), newline=None)
+    source = io.StringIO(text.rstrip("\x1a") + "\n", newline=None)
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
     start = 1
     for cells in reader:
-        # An open quote would silently swallow the rows below it.
-        if any(cell.count("\n") > 1 and cell.endswith("\n") for cell in cells[-1:]):
-            raise csv.Error(f"the quote in line {start} is never closed")
         yield start, cells
         start = reader.line_num + 1
 
@@ -94,11 +91,15 @@ def _sheets(path: Path, data: bytes) -> Iterator[Lines]:
 def _rows(path: Path, header: list[str], lines: Lines) -> Iterator[Row]:
     if twice := [name for name in header if name and header.count(name) > 1]:
         raise SetupError(f"{path} has two columns called '{twice[0]}'.")
-    for line, raw in lines:
+    remaining = list(lines)
+    last_line = remaining[-1][0] if remaining else 0
+    for line, raw in remaining:
         cells = [cell.strip(" \t\n\xa0\u200b\ufeff") for cell in raw]
         if not any(cells) or (column_name(cells[0]) == header[0] and _same(cells, header)):
             continue
         row = Row(path, line, dict(zip(header, cells + [""] * len(header), strict=False)))
+        if raw[-1].endswith("\n") and "\n" in raw[-1].strip() and line == last_line:
+            raise row.problem("a quote is never closed, so it swallows the rows below.")
         if any(cells[len(header) :]):
             raise row.problem("more cells than columns. Quote any value that holds the separator.")
         yield row

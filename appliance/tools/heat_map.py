@@ -9,6 +9,7 @@ from appliance.tools.features import centre_of
 from appliance.tools.look import Look
 
 SIDE = 14
+OUTSIZED = 2
 
 
 def heat_map(look: Look) -> tuple[tuple[float, ...], ...] | None:
@@ -18,22 +19,18 @@ def heat_map(look: Look) -> tuple[tuple[float, ...], ...] | None:
         return None
     head, shape, size = look.site.head, features.layered.shape, features.layered.size
     gradient = head.gradient(features.vector, *ranked(look.scores)[:2])[:size].reshape(shape)
-    usual = head.mean[:size].reshape(shape)
     total, start = np.zeros((SIDE, SIDE), np.float32), 0
     for grid in features.grids:
-        columns = slice(start, start := start + grid.shape[2])
-        (of_mean, of_spread, of_centre), (mean, spread, centre) = (
-            gradient[:, columns],
-            usual[:, columns],
-        )
-        own_mean, own_spread = grid.mean(axis=(0, 1)), grid.std(axis=(0, 1))
-        # Each statistic's distance from the library's, split into one term a patch.
-        parts = (grid - mean) @ (of_mean - of_centre)
-        parts += ((grid - own_mean) ** 2 - spread**2) @ (of_spread / (own_spread + spread + 1e-6))
+        of_mean, of_spread, of_centre = gradient[:, start : (start := start + grid.shape[2])]
+        # What each statistic would lose if this patch were like the frame's typical one.
+        mean, spread, typical = grid.mean(axis=(0, 1)), grid.std(axis=(0, 1)), np.median(grid, axis=(0, 1))
+        parts = (grid - typical) @ (of_mean - of_centre)
+        parts += ((grid - mean) ** 2 - (typical - mean) ** 2) @ (of_spread / (2 * spread + 1e-6))
         middle = centre_of(len(grid))
-        parts[middle] += (
-            (grid[middle] - mean - centre) @ of_centre * parts.size / parts[middle].size
-        )
+        parts[middle] += (grid[middle] - typical) @ of_centre * parts.size / parts[middle].size
+        # A transformer keeps notes on the whole image in a few huge patches, wherever they lie.
+        sizes = np.linalg.norm(grid, axis=2)
+        parts[sizes > OUTSIZED * np.median(sizes)] = 0
         resized = Image.fromarray(parts.astype(np.float32)).resize(
             (SIDE, SIDE), Image.Resampling.BILINEAR
         )

@@ -57,7 +57,9 @@ class Library:
             or (bool(entry.patient) and entry.patient == case.patient)
             for entry in self.entries
         ]
-        return self.copies_of(sketch(case.picture.image)) | np.array(known, bool)
+        found = self.copies_of(sketch(case.picture.image))
+        found[known] = True
+        return found
 
     @cached_property
     def _details(self) -> NDArray[np.float32]:

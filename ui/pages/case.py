@@ -80,6 +80,8 @@ def build(station: Station, blocks: gr.Blocks) -> None:
         view = CaseView(station, visit.user, visit.case_number)
         if kind not in view.actions | ({"accept", "reject"} if view.case.signature else set()):
             raise Refused("This cannot be done now. Reload the page.")
+        if kind == "accept" and label and view.result and label != view.result.label:
+            raise Refused('You have chosen another diagnosis. Use "Sign my diagnosis" for it.')
         result = str(seen).partition("|")[0]
         reviews.add(
             station.store,

@@ -19,6 +19,7 @@ from appliance.ui.station import Station, Visit, block
 def build(station: Station, blocks: gr.Blocks) -> None:
     choices, store, settings = station.task_choices(), station.store, station.settings
     task = gr.Radio(choices, value=choices[0][1], label="Task")
+    state = gr.Textbox(visible="hidden")
     with gr.Row():
         with gr.Column(scale=5):
             overview = block()
@@ -36,7 +37,7 @@ def build(station: Station, blocks: gr.Blocks) -> None:
                     "Commission", variant="primary", elem_classes="needs-tray", min_width=100
                 )
                 stop = gr.Button("Stop", min_width=80)
-            progress, state = block(), gr.Textbox(visible="hidden")
+            progress = block()
 
     def show(visit: Visit, name: str) -> tuple[str, Any]:
         chosen = station.task(name)

@@ -100,17 +100,17 @@ class LlamaModel:
 
     def score(self, picture: Picture | None, questions: Sequence[Question]) -> list[Scores]:
         self._look(picture)
-        orders = [_rotations(sorted(question.options)) for question in questions]
+        orders = [rotations(sorted(question.options)) for question in questions]
         programs = [
             self._lettered(question.prompt, order)
-            for question, rotations in zip(questions, orders, strict=True)
-            for order in rotations
+            for question, own in zip(questions, orders, strict=True)
+            for order in own
         ]
         answers = iter(self._run(programs))
         results = []
-        for rotations in orders:
-            readings = [next(answers) for _ in rotations]
-            results.append({o: float(np.mean([r[o] for r in readings])) for o in rotations[0]})
+        for own in orders:
+            readings = [next(answers) for _ in own]
+            results.append({o: float(np.mean([r[o] for r in readings])) for o in own[0]})
         return results
 
     def forget(self) -> None:
@@ -128,8 +128,7 @@ class LlamaModel:
     def _lettered(self, prompt: str, options: list[str]) -> Program[Scores]:
         """Letters are one token each, so a long name is not at a disadvantage."""
         letters = ascii_uppercase[: len(options)]
-        menu = "".join(f"\n{key}. {text}" for key, text in zip(letters, options, strict=True))
-        tokens = self._tokens(f"{prompt} Answer with the letter.{menu}")
+        tokens = self._tokens(lettered(prompt, options))
         logits = yield tokens + self.vocabulary.encode(f"{self._indent}Answer:")
         picked = logits[[self.vocabulary.encode(f" {letter}")[-1] for letter in letters]]
         return dict(zip(options, softmax(picked.astype(np.float64)).tolist(), strict=True))
@@ -156,6 +155,11 @@ class LlamaModel:
         return self._branches.run(programs, self._start, self.on_step)
 
 
-def _rotations(options: list[str]) -> list[list[str]]:
+def rotations(options: list[str]) -> list[list[str]]:
     """Each option stands once at each letter."""
     return [options[shift:] + options[:shift] for shift in range(len(options))]
+
+
+def lettered(prompt: str, options: list[str]) -> str:
+    menu = "".join(f"\n{key}. {text}" for key, text in zip(ascii_uppercase, options, strict=False))
+    return f"{prompt} Answer with the letter.{menu}"

@@ -1,0 +1,92 @@
+"""How fast pages answer with 100,000 stored cases, five users and a batch running."""
+
+import json
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median, quantiles
+
+from appliance.config.tasks import load_task
+from appliance.domain import Context
+from appliance.evaluation.synthetic import draw
+from appliance.store import batches, cases, jobs
+from appliance.store.cases import Order
+from tests.server import Server
+from tests.support import png, suggested, wait_for
+
+CASES, USERS, ROUNDS, TASK = 100_000, 5, 20, "melanoma-vs-nevus"
+REQUESTS = {
+    "worklist": ("worklist", ["unsigned", "", "", 1]),
+    "worklist, last page": ("worklist", ["unsigned", "", "", 4000]),
+    "worklist, search": ("worklist", ["all", "", "patient-9876", 1]),
+    "case": ("case", [""]),
+}
+
+
+def fill(server: Server) -> None:
+    task, results = load_task(server.home, TASK), (suggested(), suggested("nevus"))
+    with server.store.write() as db:
+        for n in range(CASES):
+            number = cases.add(
+                db,
+                Order("a", "batch", TASK),
+                f"{n}.png",
+                b"",
+                Context(group=f"patient-{n}"),
+                queue=False,
+            )
+            cases.keep_result(db, number, results[n % 2], task, held=False)
+        order = Order("a", "batch", TASK, None, batches.add(db, "a", TASK, "batch"))
+        for seed in range(30):
+            cases.add(db, order, "shape.png", png(draw("ragged", seed)), Context())
+
+
+def work(server: Server, name: str) -> dict[str, list[float]]:
+    client, times = server.client(name), {label: list[float]() for label in REQUESTS}
+    events = client.get("/config").json()["dependencies"]
+    for turn in range(ROUNDS):
+        for label, (page, values) in REQUESTS.items():
+            own = [
+                event["id"]
+                for event in events
+                if event["page"] == page and len(event["inputs"]) == len(values)
+            ]
+            index = (
+                own[1]
+                if "last" in label
+                else next(e["id"] for e in events if e["id"] in own and e["api_name"] != "save")
+            )
+            start = time.perf_counter()
+            call = {"fn_index": index, "data": values, "session_hash": name}
+            client.post(f"/gradio_api/run/predict?id={turn + 1}", json=call).raise_for_status()
+            times[label].append(time.perf_counter() - start)
+            time.sleep(0.2)
+    return times
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        server, names = Server(Path(folder, "home")), [f"user{n}" for n in range(USERS)]
+        fill(server)
+        for name in names:
+            server.add_user(name)
+        with server, ThreadPoolExecutor(USERS) as pool:
+            wait_for(lambda: jobs.devices(server.store))
+            users = list(pool.map(lambda name: work(server, name), names))
+            assert jobs.counts(server.store)["queued"], "the batch ended too soon"
+    for label in REQUESTS:
+        times = [1000 * each for user in users for each in user[label]]
+        print(
+            json.dumps(
+                {
+                    "page": label,
+                    "median_ms": round(median(times)),
+                    "p95_ms": round(quantiles(times, n=20)[-1]),
+                }
+            )
+        )
+
+
+if __name__ == "__main__":
+    main()

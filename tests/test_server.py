@@ -1,0 +1,192 @@
+"""The running server: its guards, and what survives a crash."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+
+import pytest
+
+from appliance.domain import Context
+from appliance.evaluation.synthetic import draw
+from appliance.store import cases, jobs, reviews
+from appliance.store.accounts import User
+from appliance.store.cases import Order
+from tests.server import Server
+from tests.support import DEMO, png, run, wait_for
+
+
+@pytest.fixture(scope="module")
+def server(commissioned, tmp_path_factory):
+    home = tmp_path_factory.mktemp("server") / "home"
+    with Server(shutil.copytree(commissioned, home)) as running:
+        running.add_user("reader")
+        running.add_user("other")
+        wait_for_result(running, submit(running, "tools"))
+        yield running
+
+
+def submit(server, protocol="contrastive", seed=1000, source="workstation"):
+    with server.store.write() as db:
+        return cases.add(
+            db,
+            Order("reader", source, DEMO, protocol),
+            "MARKER.png",
+            png(draw("ragged", seed)),
+            Context(),
+        )
+
+
+def wait_for_result(server, number):
+    return wait_for(lambda: cases.find(server.store, number).assessment)
+
+
+def wait_until_running(server, number, attempts=0):
+    wait_for(
+        lambda: (
+            (job := jobs.latest(server.store, "case", number)).state == "running"
+            and job.attempts == attempts
+        )
+    )
+
+
+def call(client, handler, *values, query=""):
+    events = client.get("/config").json()["dependencies"]
+    index = next(event["id"] for event in events if event["api_name"] == handler)
+    return client.post(
+        f"/gradio_api/run/predict{query}",
+        json={"fn_index": index, "data": values, "session_hash": "x"},
+    )
+
+
+def test_no_route_answers_without_a_login(server):
+    from gradio.routes import App
+
+    from appliance.config.settings import load_settings
+    from appliance.ui.app import create_app
+    from appliance.ui.station import Station
+
+    def paths(routes, prefix=""):
+        for route in routes:
+            inner = getattr(route, "original_router", None) or getattr(route, "app", None)
+            if isinstance(inner, App) or hasattr(route, "original_router"):
+                yield from paths(inner.routes, prefix)
+            else:
+                yield prefix + route.path
+
+    found = set(paths(create_app(Station(load_settings(), server.store)).app.routes))
+    assert {"/own/case/{number}/image.png", "/gradio_api/upload", "/config"} <= found
+    client = server.client()
+    for path in found - {"/login", "/health", "/own/app.css", "/favicon.ico"}:
+        for method in ("GET", "POST"):
+            response = client.request(method, re.sub(r"\{.*?\}", "1", path))
+            assert response.status_code in (303, 401) and len(response.content) < 20, path
+
+
+def test_gradios_file_routes_do_not_exist_and_no_address_is_fetched(server):
+    client = server.client("reader")
+    with socket.create_server(("127.0.0.1", 0)) as mock:
+        url = f"http://127.0.0.1:{mock.getsockname()[1]}/x"
+        for path in (
+            f"file={url}",
+            f"proxy={url}",
+            f"file={server.home}/store.sqlite",
+            "queue/data",
+            "run-history/records",
+        ):
+            assert client.get(f"/gradio_api/{path}").status_code == 404
+        assert client.post("/gradio_api/upload", files={"files": b"x"}).status_code == 404
+        planted = {"path": url, "meta": {"_type": "gradio.FileData"}}
+        assert not call(client, "submit", planted, DEMO, "tools", *[planted] * 6).is_success
+        mock.settimeout(0.2)
+        with pytest.raises(TimeoutError):
+            mock.accept()
+
+
+def test_an_upload_belongs_to_its_user_and_leaves_no_file_or_log_line(server):
+    reader, other = server.client("reader"), server.client("other")
+    reader.post(
+        "/own/tray/case", content=b"x", headers={"x-file-name": "MARKER.png"}
+    ).raise_for_status()
+    assert [client.get("/own/tray/case").json()["count"] for client in (reader, other)] == [1, 0]
+    assert not list(server.home.rglob("*MARKER*")) and "MARKER" not in server.log.read_text()
+
+
+def test_roles_are_checked_in_the_handlers(server):
+    client = server.client("reader")
+    for handler, values in [
+        ("add", ("eve", "Eve", "administrator")),
+        ("erase_patient", ("x", "x")),
+        ("commission", (DEMO, True, True)),
+    ]:
+        assert "Only an administrator" in call(client, handler, *values).text
+    assert client.post("/own/tray/commission", content=b"x").status_code == 400
+
+
+def test_other_sites_and_other_host_names_are_refused(server):
+    client = server.client("reader")
+    assert client.post("/logout", headers={"origin": "http://127.0.0.1:1"}).status_code == 403
+    assert client.get("/login", headers={"host": "rebound.invalid"}).status_code == 400
+    assert client.post("/password", content=b"x" * 200_000).status_code == 413
+    image = client.get("/own/case/1/image.png")
+    assert (
+        image.headers["cache-control"] == "no-store"
+        and "default-src 'self'" in image.headers["content-security-policy"]
+    )
+    assert client.get("/own/case/1/report.pdf").text == "This case is not signed."
+
+
+def test_another_address_needs_tls():
+    done = run("serve", "--host", "0.0.0.0")
+    assert done.returncode == 2 and "needs TLS" in done.stderr
+
+
+def test_a_killed_worker_or_server_loses_no_case(server):
+    number = submit(server, seed=1001)
+    wait_until_running(server, number)
+    server.kill_worker()
+    wait_until_running(server, number, attempts=1)
+    server.crash()
+    server.start()
+    assert wait_for_result(server, number).label == "ragged"
+
+
+def test_a_case_that_crashes_the_worker_twice_fails_alone(server):
+    poison, after = submit(server, seed=1002), submit(server, "tools")
+    for attempts in range(2):
+        wait_until_running(server, poison, attempts)
+        server.kill_worker()
+    assert wait_for_result(server, poison).reasons == ("not_judged",)
+    assert wait_for_result(server, after).label == "ragged"
+
+
+def test_a_full_disk_loses_nothing(commissioned, tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=120m", "none", disk], capture_output=True
+    ).returncode:
+        pytest.skip("needs the right to mount a small file system")
+    try:
+        with Server(shutil.copytree(commissioned, disk / "home")) as server:
+            server.add_user("reader")
+            client, first = server.client("reader"), submit(server, "tools")
+            wait_for_result(server, first)
+            signer = User("reader", "Test User", "clinician", False, False, False)
+            reviews.add(
+                server.store, signer, (), first, cases.find(server.store, first).result, "reject"
+            )
+            second = submit(server, "single", seed=1001)
+            wait_until_running(server, second)
+            server.store.scrub()
+            space = os.statvfs(disk)
+            (disk / "filler").write_bytes(bytes(space.f_bavail * space.f_frsize))
+            refused = client.post("/own/tray/case", content=bytes(10**6))
+            assert refused.status_code == 507 and "Nothing was saved" in refused.text
+            (disk / "filler").unlink()
+            assert (
+                wait_for_result(server, second).scores and cases.find(server.store, first).signature
+            )
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)
