@@ -31,7 +31,7 @@ from appliance.probe.screening import Screen, measure_quality, seen_as
 from appliance.probe.standing import Standing, find_standing
 from appliance.protocols import PANELS, choose_protocol
 from appliance.protocols.panel import Panel
-from appliance.protocols.synthesis import differential
+from appliance.protocols.synthesis import synthesise
 from appliance.runtime.models import Models
 from appliance.tools.heat_map import heat_map
 from appliance.tools.look import Look, captions
@@ -120,10 +120,7 @@ class Pipeline:
         scores, objections = self.standing.combine(
             self.task, look.scores, panel_scores, self.protocol.for_study
         )
-        synthesis = opinion and opinion.synthesis
-        if synthesis:  # the differential that a clinician reads is the result's own
-            final = differential(self.task, scores, self.protocol.rules.top_k)
-            synthesis = synthesis.model_copy(update={"differential": final})
+        synthesis = synthesise(panel, scores) if opinion and opinion.synthesis else None
         panel.tools.use_all(["classifier", "similar_cases"] if look.site else ["classifier"])
         cost = {
             "seconds": round(time.perf_counter() - started, 2),

@@ -29,7 +29,7 @@ def png(image):
     return file.getvalue()
 
 
-def write_shapes(folder, count, first=6000, **options):
+def write_shapes(folder, count, first=1000, **options):
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(count):
         draw(("ragged", "smooth")[number % 2], first + number, **options).save(

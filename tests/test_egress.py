@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from appliance.evaluation.synthetic import draw
-from tests.support import dicom, dicom_bytes
+from tests.support import dicom, dicom_bytes, free_port, wait_for
 
 ATTEMPTS = """
 import ctypes, errno, socket, struct, subprocess, sys, threading
@@ -62,6 +62,21 @@ def test_the_kernel_refuses_everything_but_the_configured_peer():
         other.settimeout(0.1)
         with pytest.raises(TimeoutError):
             other.accept()
+
+
+def test_the_relay_carries_a_connection_both_ways():
+    with socket.create_server(("127.0.0.1", 0)) as inner:
+        port = free_port()
+        script = f"from appliance.egress.relay import main; main('localhost', {inner.getsockname()[1]}, ('127.0.0.1', {port}))"
+        with subprocess.Popen([sys.executable, "-c", script]) as relay, socket.socket() as client:
+            try:
+                wait_for(lambda: client.connect_ex(("127.0.0.1", port)) == 0)
+                client.sendall(b"ping")
+                with inner.accept()[0] as server:
+                    server.sendall(server.recv(4).upper())
+                assert client.recv(4) == b"PING"
+            finally:
+                relay.kill()
 
 
 def attempts(trace):

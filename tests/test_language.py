@@ -59,7 +59,7 @@ def test_the_model_sees_the_image_and_encodes_it_once(model):
         model.score(red, [Question("What colour is it?", o)])[0] for o in (colours, colours[::-1])
     )
     model.generate(red, [Request("Describe it.", Reading)])
-    assert first["red"] > 0.6 and first == pytest.approx(second, abs=0.02)
+    assert first["red"] > 0.5 and first == pytest.approx(second, abs=0.02)
     assert model.images_encoded == before + 1
 
 

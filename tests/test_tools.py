@@ -92,7 +92,7 @@ def test_an_imported_pdf_is_cited_by_page(models, home, tmp_path):
         pdf.showPage()
     pdf.save()
     documents.import_document(models, tmp_path / "local.pdf")
-    ((passage, _),) = documents.search(models, "pigmented streak under the nail", 1)
+    ((passage, _),) = documents.search(models, "when to refer a dark nail streak", 1)
     assert (passage.document, passage.place) == ("local.pdf", "page 2")
     documents.remove_document(home, "local.pdf")
     assert all("model-written" in document.name for document in documents.shelf(home))

@@ -214,6 +214,27 @@ def test_paraphrased_requests_find_their_entry(models, data):
     assert len(rows) >= 100 and len(missed) <= 0.1 * len(rows)
 
 
+def test_a_test_that_was_not_recorded_is_not_available(models, data):
+    recorded = read_cases(data / "agentclinic-medqa" / "cases.jsonl")
+    absent = [
+        (1, "Lyme antibody"),
+        (1, "head CT"),
+        (1, "chest X-ray"),
+        (2, "head CT"),
+        (7, "echocardiogram"),
+        (11, "colonoscopy"),
+        (27, "blood glucose"),
+        (30, "urine culture"),
+        (42, "TSH"),
+        (102, "pelvic ultrasound"),
+    ]
+    for case, test in absent:
+        assert (
+            Gatekeeper(recorded[case - 1].facts, models.embedder).answer(test, True)
+            == NOT_AVAILABLE
+        ), test
+
+
 def test_the_command_on_the_real_model(tmp_path):
     lines = (DATA / "everyday-cases.jsonl").read_text().splitlines()
     (tmp_path / "cases.jsonl").write_text(f"{lines[8]}\n\nnot json\n")

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+import warnings
 
 import uvicorn
 
@@ -36,6 +37,7 @@ def run(settings: Settings) -> None:
     handler = logging.StreamHandler()
     handler.addFilter(_WithoutMessages())
     logging.basicConfig(format="%(asctime)s %(message)s", handlers=[handler], level=logging.WARNING)
+    warnings.filterwarnings("ignore", "SSR mode is not supported")  # said even when it is off
     os.environ["GRADIO_TEMP_DIR"] = str(private_folder(settings.home) / "scratch" / "gradio")
     try:
         family = socket.AF_INET6 if ":" in server.host else socket.AF_INET

@@ -23,6 +23,7 @@ from appliance.runtime.models import Models
 AHEAD = 4  # cases in flight for each worker
 WAIT_FOR_WORKERS = 120  # seconds
 _one_at_a_time = threading.Lock()
+_waiting: dict[str, tuple[str, str | None]] = {}  # on a worker: results, by their task
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,12 @@ class _Coordinator:
         while True:
             future, allowed = submitted
             try:
-                text, patient = future.result(timeout=5)
+                worker = future.result(timeout=5)
+                found = self.client.run(_collect, future.key, workers=[worker], on_error="ignore")
+                if not found.get(worker):  # it was lost with the result in hand
+                    submitted = self._submit(piece, self._workers())
+                    continue
+                text, patient = found[worker]
                 return piece, Assessment.model_validate_json(text), patient
             except KilledWorker:
                 cause = "Judging this file crashed its workers."
@@ -146,14 +152,7 @@ class _Order:
     exists: bool
 
 
-def _inspect(assignment: Assignment, dask_worker: Any) -> str | None:
-    if hasattr(dask_worker.data, "disk") and (
-        dask_worker.memory_manager.memory_target_fraction
-        or dask_worker.memory_manager.memory_spill_fraction
-    ):
-        return "it may spill results to disk. Start it with --memory-limit 0."
-    if "dashboard" in dask_worker.services:
-        return "it serves a dashboard. Start it with --no-dashboard."
+def _inspect(assignment: Assignment) -> str | None:
     try:
         _pipeline(assignment)
     except SetupError as error:
@@ -178,11 +177,18 @@ def _pipeline(assignment: Assignment) -> Pipeline:
     return pipeline
 
 
-def _judge(assignment: Assignment, order: _Order) -> tuple[str, str | None]:
+def _judge(assignment: Assignment, order: _Order) -> str:
+    """Returns only where the result waits. Dask may spill what a task returns to disk."""
+    from distributed import get_worker
+
     if order.exists and not order.path.exists():
-        raise SetupError(
-            "A worker cannot see the files. Mount them at the same path on every machine."
-        )
+        raise SetupError("A worker cannot see the files. Mount them at the same path everywhere.")
     with _one_at_a_time:
         result, patient = _pipeline(assignment).assess_file(order.path, order.context)
-    return result.model_copy(update={"file": order.name}).model_dump_json(), patient
+    worker, named = get_worker(), result.model_copy(update={"file": order.name})
+    _waiting[worker.get_current_task()] = named.model_dump_json(), patient
+    return str(worker.address)
+
+
+def _collect(task: str) -> tuple[str, str | None] | None:
+    return _waiting.pop(task, None)

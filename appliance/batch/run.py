@@ -1,5 +1,6 @@
 """One run over files: judges each, and releases a folder once its source has been judged."""
 
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -47,7 +48,7 @@ class Batch:
         self.table = CaseTable(cases, self.files()) if cases else None
         places = [str(path.resolve()) for path in paths]
         self.command = fingerprint(places, pipeline.task.name, pipeline.protocol.name)
-        self.journal = Journal(store, fingerprint(str(self._out) if out else self.command))
+        self.journal = Journal(store, fingerprint(str(self._out)) if out else uuid.uuid4().hex)
         self.resumed = 0
 
     def files(self) -> Iterator[Path]:
@@ -62,12 +63,14 @@ class Batch:
         self, judge: Judge | None = None, on_judged: Callable[[], None] = lambda: None
     ) -> Iterator[Assessment]:
         judged = self._recorded((judge or self._judge_here)(self._pieces()), on_judged)
-        if not self.pipeline.standing.tools:  # nothing to compare the source with
-            yield from (result for _, result in judged)
-        else:
-            yield from self._by_folder(judged)
-        if not self._out:  # with an output file the rows stay, so that a rerun judges only changes
-            self.journal.discard()
+        try:
+            if not self.pipeline.standing.tools:  # nothing to compare the source with
+                yield from (result for _, result in judged)
+            else:
+                yield from self._by_folder(judged)
+        finally:
+            if not self._out:  # with a file, the rows stay, so that a rerun judges only changes
+                self.journal.discard()
 
     def _pieces(self) -> Iterator[Piece]:
         identity = self.pipeline.identity

@@ -1,5 +1,6 @@
 """The `appliance` command. Each command imports what it needs, so that `--help` is instant."""
 
+import io
 import sys
 
 import typer
@@ -25,6 +26,8 @@ app.add_typer(admin.audit, name="audit")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not stop a run in an ASCII locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="appliance")
     except Exception as error:

@@ -34,7 +34,6 @@ def workup(
     from appliance.domain import SetupError
     from appliance.runtime.models import Models
     from appliance.workup import play
-    from appliance.workup.grading import check_judge
     from appliance.workup.recorded import read_cases
     from appliance.workup.summary import summarise, workup_report
 
@@ -52,7 +51,7 @@ def workup(
                 report(name, number - 1, len(recorded))
                 games.append(player.play(number, case, name))
         write_text(out, "".join(game.model_dump_json() + "\n" for game in games))
-        figures, judge = summarise(games), check_judge(models, player.prompts)
+        figures, judge = summarise(games), player.judge_check
         write_text(sheet, workup_report(figures, judge, models.model_of("workup")))
     console.table(
         ["variant", "correct by name", "by the model judge", "mean cost"],

@@ -42,10 +42,14 @@ class Cancelled(BaseException):
 
 
 def explain(error: ValidationError) -> str:
-    """A validation error as one line that names each field."""
+    """A validation error as one line that names each field.
+
+    A list whose items were refused is also too short, which is no help to say.
+    """
     problems = (
         (".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, "))
         for item in error.errors()
+        if item["type"] != "too_short" or all(e["type"] == "too_short" for e in error.errors())
     )
     return "; ".join(f"{field}: {text}" if field else text for field, text in problems)
 

@@ -70,8 +70,15 @@ def commission(
             measured = _measure_panel(pipeline, made, found, panel_cases, progress)
             earlier = before.record.panels.get(chosen.panel) if before and keep_library else None
             # A kept library has no images to measure on, and the earlier measurement still holds.
-            stands = earlier and earlier.binding == measured.binding and before and before.record.task == task
-            panels[chosen.panel] = earlier if earlier and stands and earlier.cases > measured.cases else measured
+            stands = (
+                earlier
+                and earlier.binding == measured.binding
+                and before
+                and before.record.task == task
+            )
+            panels[chosen.panel] = (
+                earlier if earlier and stands and earlier.cases > measured.cases else measured
+            )
         left_out = {why: len(which) for why, which in found.left_out.items()}
         made = replace(
             made, record=made.record.model_copy(update={"panels": panels, "left_out": left_out})

@@ -95,6 +95,8 @@ def _window(stored: NDArray[Any], data: pydicom.Dataset) -> NDArray[np.uint8]:
         return to_bytes(values, centre - width / 2, top)
     if data.get("ModalityLUTSequence"):
         return reduce_depth(apply_modality_lut(stored, data))
+    if data.get("Modality") in ("NM", "PT"):  # counts, which have no full scale
+        return to_bytes(stored, 0, stored.max())
     # Without a window, a linear rescale changes nothing on screen except by its sign.
     grey = reduce_depth(stored, data.get("BitsStored"))
     return 255 - grey if float(data.get("RescaleSlope") or 1) < 0 else grey

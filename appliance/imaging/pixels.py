@@ -43,7 +43,7 @@ def reduce_depth(values: NDArray[Any], bits: int | None = None) -> NDArray[np.ui
     if values.dtype.kind == "f" and high <= 1:
         return to_bytes(values, 0, 1)
     depth = next(depth for depth in (8, 10, 12, 14, 16) if high < 2**depth)
-    depth = min(depth, bits) if bits and high < 2**bits else depth
+    depth = bits if bits and bits < 16 and high < 2**bits else depth  # 16 is only the container
     step = 2 ** max(depth - 8, 0)
     shifted_bytes = step > 1 and not (values % step).any()
     return to_bytes(values, 0, 255 * step if shifted_bytes else 2**depth - 1)

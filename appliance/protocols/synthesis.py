@@ -1,5 +1,8 @@
 """Phase 5: the moderator's summing-up. Codes come from the task and figures from the site."""
 
+from typing import get_args
+
+from appliance.config.panel import Debater
 from appliance.domain import Diagnosis, Opinion, Scores, Synthesis, Task, Turn, ranked
 from appliance.protocols.panel import Call, Panel, average
 from appliance.protocols.speeches import Views, briefing, leaning
@@ -18,29 +21,37 @@ def sum_up(panel: Panel, views: Views, heard: list[Turn], ruling: Scores | None)
         share = sum(scores[name] for name in ruling)
         scores |= {name: (scores[name] + share * ruling[name]) / 2 for name in ruling}
 
-    best, site = ranked(scores)[0], panel.look.site
-    dissent = tuple(
-        f"The {role} leans to {leaning(panel, view)}."
-        for role, view in views.items()
-        if ranked(view)[0] != best
-    )
-    synthesis = Synthesis(
-        differential=differential(panel.task, scores, panel.rules.top_k),
-        consensus=1 - len(dissent) / len(views),
-        dissent=dissent,
-        fairness=site.attest(panel.look.case.context) if site else UNMEASURED,
-    )
+    synthesis = synthesise(panel, scores)
     listed = "; ".join(
         f"{entry.title} {entry.probability:.0%} ({entry.icd10}, {entry.urgency})"
         for entry in synthesis.differential
     )
+    dissent = synthesis.dissent
     agreeing = f"{len(views) - len(dissent)} of {len(views)} roles put it first."
     text = " ".join([f"The panel's differential: {listed}.", agreeing, *dissent])
     panel.record(Turn(role="moderator", phase=5, text=text, scores=scores))
     return Opinion(scores=scores, synthesis=synthesis)
 
 
-def differential(task: Task, scores: Scores, top_k: int) -> tuple[Diagnosis, ...]:
+def synthesise(panel: Panel, scores: Scores) -> Synthesis:
+    """For the panel's own scores, and again for the result's, which may put another label first."""
+    debaters = get_args(Debater)
+    views = {t.role: t.scores for t in panel.turns if t.scores and t.role in debaters}
+    dissent = tuple(
+        f"The {role} leans to {leaning(panel, view)}."
+        for role, view in views.items()
+        if ranked(view)[0] != ranked(scores)[0]
+    )
+    site = panel.look.site
+    return Synthesis(
+        differential=_differential(panel.task, scores, panel.rules.top_k),
+        consensus=1 - len(dissent) / len(views),
+        dissent=dissent,
+        fairness=site.attest(panel.look.case.context) if site else UNMEASURED,
+    )
+
+
+def _differential(task: Task, scores: Scores, top_k: int) -> tuple[Diagnosis, ...]:
     return tuple(
         Diagnosis(
             label=label.name,

@@ -1,5 +1,6 @@
 """The worker process. It alone holds the models, so a native crash costs one job and no more."""
 
+import errno
 import json
 import logging
 import os
@@ -59,9 +60,9 @@ class Worker:
                 stalled = False
                 if not self.step():
                     time.sleep(PAUSE)
-            except (StoreError, OSError) as error:  # a full disk: the job waits, and is not lost
+            except StoreError as error:  # a full disk: the job waits, and is not lost
                 if not stalled:
-                    log.warning("The worker waits: %s", getattr(error, "strerror", None) or error)
+                    log.warning("The worker waits: %s", error)
                 stalled = True
                 time.sleep(2)
 
@@ -82,11 +83,13 @@ class Worker:
             jobs.requeue(self.store, self.slot)
         except Cancelled:
             pass
-        except (StoreError, OSError):
+        except StoreError:
             raise
         except (SetupError, UnreadableFile) as error:
             self._fail(job, str(error), isinstance(error, UnreadableFile))
         except Exception as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise StoreError("The disk is full.") from None
             log.error("Job %d failed.\n%s", job.id, trace(error))
             self._fail(job, "An internal error stopped this. The server's log says where.", False)
         finally:

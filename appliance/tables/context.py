@@ -50,7 +50,9 @@ def read_context(row: Row) -> Context:
 
 
 def _age(row: Row, text: str) -> float:
-    match = re.fullmatch(r"(\d{1,3}(?:[.,]\d+)?)\s*(?:y|yo|yrs?|years?)?", text, re.IGNORECASE)
+    match = re.fullmatch(
+        r"(\d{1,3}(?:[.,]\d+)?(?:e[+-]?\d\d?)?)\s*(?:y|yo|yrs?|years?)?", text, re.IGNORECASE
+    )
     if not match:
         raise row.problem(f"the age '{text[:40]}' is not a number of years.")
     return float(match[1].replace(",", "."))

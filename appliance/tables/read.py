@@ -94,7 +94,7 @@ def _rows(path: Path, header: list[str], lines: Lines) -> Iterator[Row]:
     remaining = list(lines)
     last_line = remaining[-1][0] if remaining else 0
     for line, raw in remaining:
-        cells = [cell.strip(" \t\n\xa0\u200b\ufeff") for cell in raw]
+        cells = [cell.replace("\xa0", " ").strip(" \t\n\u200b\ufeff") for cell in raw]
         if not any(cells) or (column_name(cells[0]) == header[0] and _same(cells, header)):
             continue
         row = Row(path, line, dict(zip(header, cells + [""] * len(header), strict=False)))

@@ -23,7 +23,11 @@ def heat_map(look: Look) -> tuple[tuple[float, ...], ...] | None:
     for grid in features.grids:
         of_mean, of_spread, of_centre = gradient[:, start : (start := start + grid.shape[2])]
         # What each statistic would lose if this patch were like the frame's typical one.
-        mean, spread, typical = grid.mean(axis=(0, 1)), grid.std(axis=(0, 1)), np.median(grid, axis=(0, 1))
+        mean, spread, typical = (
+            grid.mean(axis=(0, 1)),
+            grid.std(axis=(0, 1)),
+            np.median(grid, axis=(0, 1)),
+        )
         parts = (grid - typical) @ (of_mean - of_centre)
         parts += ((grid - mean) ** 2 - (typical - mean) ** 2) @ (of_spread / (2 * spread + 1e-6))
         middle = centre_of(len(grid))

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from appliance.domain.chart import NOT_AVAILABLE
 from appliance.runtime.embedder import Embedder
 from appliance.workup.recorded import Fact
-from appliance.workup.terms import mentions, terms, words
+from appliance.workup.terms import initials, mentions, terms, words
 
 VAGUE = "refused: ask for one specific finding or test"
 NO_DIAGNOSIS = "refused: the diagnosis is not given out"
-SAME_TEST, RELEVANT = 0.75, 0.35  # cosines: of two names, and of a question and a recorded text
+SAME_TEST, SAME_WORD = 0.75, 0.55  # cosines of two names
+RELEVANT = 0.35  # and of a question and a recorded text
+GENERIC = frozenset({"antibody", "antigen", "anti", "vitamin", "cell", "free", "acid", "hormone"})
 
 
 @dataclass(frozen=True)
@@ -61,40 +63,42 @@ class Gatekeeper:
         pool = [entry for entry in self._entries if (entry.path[0] == "Test_Results") == is_test]
         if is_test:
             pool = [entry for entry in pool if _compatible(wanted, entry.own | entry.inherited)]
-            found = (
-                _named(wanted, pool) or _parts(wanted, pool) or self._nearest(request, pool, True)
-            )
+            found = _named(wanted, pool) or _parts(wanted, pool) or _abbreviated(request, pool)
+            found = found or self._same_test(request, pool)
         else:
-            named = [
-                entry
-                for entry in pool
-                if entry.own <= wanted and entry.own - {"history", "symptom"}
-            ]
-            found = _named(wanted, named) or self._nearest(request, pool, False)
+            named = [e for e in pool if e.own <= wanted and e.own - {"history", "symptom"}]
+            found = _named(wanted, named) or self._relevant(request, pool)
+            if not named and "hpi" in wanted:
+                found = [entry for entry in pool if entry.path[1:] == ("History",)] or found
         return [entry.path for entry in found]
 
     def _under(self, path: tuple[str, ...]) -> list[Fact]:
         return [fact for fact in self._facts if fact.path[: len(path)] == path]
 
-    def _nearest(self, request: str, pool: list[_Entry], by_name: bool) -> list[_Entry]:
-        if not by_name:
-            pool = [
-                entry
-                for entry in pool
-                if all(len(f.path) == len(entry.path) for f in self._under(entry.path))
-            ]
-        if not pool:
-            return []
-        texts = [
-            entry.path[-1].replace("_", " ")
-            if by_name
-            else f"{entry.title}: {' '.join(f.text for f in self._under(entry.path))}"
-            for entry in pool
+    def _same_test(self, request: str, pool: list[_Entry]) -> list[_Entry]:
+        """Names that share a word need be less near in meaning."""
+        fits = self._fits(request, [entry.path[-1].replace("_", " ") for entry in pool])
+        near = [
+            (fit, entry)
+            for fit, entry in zip(fits, pool, strict=True)
+            if fit >= (SAME_WORD if entry.own & words(request) - GENERIC else SAME_TEST)
         ]
-        fits = self._embedder.embed(texts) @ self._embedder.embed([request])[0]
-        return (
-            [pool[int(fits.argmax())]] if fits.max() >= (SAME_TEST if by_name else RELEVANT) else []
-        )
+        return [max(near, key=lambda pair: pair[0])[1]] if near else []
+
+    def _relevant(self, request: str, pool: list[_Entry]) -> list[_Entry]:
+        leaves = [e for e in pool if all(fact.path == e.path for fact in self._under(e.path))]
+        texts = [f"{e.title}: {' '.join(f.text for f in self._under(e.path))}" for e in leaves]
+        fits = self._fits(request, texts)
+        return [leaves[fits.index(max(fits))]] if max(fits, default=0) >= RELEVANT else []
+
+    def _fits(self, request: str, texts: list[str]) -> list[float]:
+        asked, *vectors = self._embedder.embed([request, *texts])
+        return [float(vector @ asked) for vector in vectors]
+
+
+def _abbreviated(request: str, pool: list[_Entry]) -> list[_Entry]:
+    asked = words(request)
+    return [e for e in pool if initials(e.path[-1]) in asked or initials(request) in e.own][:1]
 
 
 def _compatible(wanted: frozenset[str], entry: frozenset[str]) -> bool:

@@ -11,6 +11,7 @@ from appliance.tables.read import read_table
 from appliance.workup.terms import DATA, names_of
 
 CORRECT = 4
+TRUSTED = 0.8  # of the known pairs; on 20, chance gets there less than once in a hundred
 GRADES = {
     "the same disease, or more specific": 5,
     "the right disease, treated the same way": 4,
@@ -42,6 +43,10 @@ def check_judge(models: Models, prompts: Prompts) -> dict[str, int]:
         "agreed": sum(a == b for a, b in zip(passed, known, strict=True)),
         "wrong_passed": sum(a and not b for a, b in zip(passed, known, strict=True)),
     }
+
+
+def is_trusted(check: dict[str, int]) -> bool:
+    return check["agreed"] >= TRUSTED * check["pairs"]
 
 
 def _by_model(models: Models, prompts: Prompts, truth: str, answer: str) -> int:

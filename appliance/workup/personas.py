@@ -47,7 +47,8 @@ class Personas:
         names = list(self.diagnoses)
         if not names:
             written = self._write("workup_hypothesis", chart, Hypotheses).model_dump().values()
-            names = list({plain(n): n.strip(" .,…") for n in written if len(plain(n)) > 1}.values())
+            single = [text.partition(",")[0].strip(" .…") for text in written]  # one name each
+            names = list({plain(name): name for name in single if len(plain(name)) > 1}.values())
         if not names:
             raise MalformedOutput("the model named no diagnosis")
         (scores,) = self._score([(self._text("workup_rank", chart), names)])

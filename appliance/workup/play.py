@@ -1,6 +1,7 @@
 """Plays recorded cases under each variant."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Literal
 
 from appliance import __version__
@@ -18,7 +19,7 @@ from appliance.domain.chart import VISIT_USD, Chart, Ending, Step
 from appliance.runtime.models import Models
 from appliance.workup.catalogue import Catalogue
 from appliance.workup.gatekeeper import Gatekeeper
-from appliance.workup.grading import grade
+from appliance.workup.grading import CORRECT, check_judge, grade, is_trusted
 from appliance.workup.personas import Personas
 from appliance.workup.recorded import RecordedCase
 from appliance.workup.sequential import MAX_TURNS, Allowed, next_step
@@ -56,6 +57,7 @@ class Played(Frozen):
     cost: float = 0
     grade: int = 1
     graded_by: Literal["name", "model"] = "name"
+    model_grade: int | None = None  # as the model gave it; see `Player.play`
     turns: tuple[Step, ...] = ()  # in an ensemble, one panel's after another's
     truth: str | None = None
     kind: str | None = None
@@ -95,7 +97,16 @@ class Player:
         if not (stored := self.models.cache.get(subject, recipe)):
             stored = self._play(case, variant).model_dump_json().encode()
             self.models.cache.put(subject, recipe, stored)
-        return Played.model_validate_json(stored).model_copy(update={"case": number})
+        game = Played.model_validate_json(stored).model_copy(update={"case": number})
+        if game.graded_by == "name":
+            return game
+        # A judge that has failed its check cannot call an answer correct.
+        mark = game.grade if is_trusted(self.judge_check) else min(game.grade, CORRECT - 1)
+        return game.model_copy(update={"grade": mark, "model_grade": game.grade})
+
+    @cached_property
+    def judge_check(self) -> dict[str, int]:
+        return check_judge(self.models, self.prompts)
 
     def _play(self, case: RecordedCase, name: str) -> Played:
         variant, charts, trouble = VARIANTS[name], list[Chart](), {}

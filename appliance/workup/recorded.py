@@ -13,6 +13,7 @@ from appliance.workup.terms import mentions, names_of, terms
 
 MAX_BYTES = 200 * 10**6
 SECTIONS = ("Patient_Actor", "Physical_Examination_Findings", "Test_Results")
+OPENING = ("Demographics", "Primary_Symptom")
 CLAUSE = re.compile(
     r"[.,;:(]|\b(?:consistent with|suggest\w*|indicat\w*|confirm\w*|typical|characteristic)\b"
 )
@@ -63,7 +64,7 @@ def _parse(line: str, noise: random.Random | None) -> RecordedCase | str:
     facts = [Fact(fact.path, text) for fact in facts if (text := _before_naming(fact.text, names))]
     # A heading may be asked for by name, but one below it would be read out unasked.
     facts = [fact for fact in facts if not any(_names(heading, names) for heading in fact.path[2:])]
-    opening = [f.text for f in facts if f.path[-1] in ("Demographics", "Primary_Symptom")]
+    opening = [f.text for name in OPENING for f in facts if f.path[-1] == name]
     if not names or not opening:
         return "The case has no diagnosis, or neither Demographics nor a Primary_Symptom."
     if noise:
@@ -79,7 +80,7 @@ def _parse(line: str, noise: random.Random | None) -> RecordedCase | str:
         ". ".join(opening)[:2000] + ".",
         tuple(facts),
         diagnosis,
-        kind if isinstance(kind, str) else None,
+        plain(kind) if isinstance(kind, str) else None,
     )
 
 

@@ -42,7 +42,7 @@ def _figures(games: list[Played]) -> Figures:
     return Figures(
         variant=games[0].variant,
         by_name=Rate.among([g.grade >= CORRECT and g.graded_by == "name" for g in games]),
-        by_model=Rate.among([g.grade >= CORRECT and g.graded_by == "model" for g in games]),
+        by_model=Rate.among([(g.model_grade or 0) >= CORRECT for g in games]),
         cost=fmean(game.cost for game in games),
         over_tested=Rate.among(
             [any(s.action == "test" for s in g.turns) for g in games if g.kind == "healthy"]

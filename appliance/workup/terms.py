@@ -37,11 +37,19 @@ def words(text: str) -> frozenset[str]:
     pattern, keys = _spellings()
     spelt = pattern.sub(lambda match: keys[match[0]], plain(text)).split()
     filler = terms().filler.split()
-    return frozenset(
-        w.removesuffix("s") if len(w) > 4 and w not in terms().same else w
-        for w in spelt
-        if w not in filler
-    )
+    return frozenset(_stem(word) for word in spelt if word not in filler)
+
+
+def _stem(word: str) -> str:
+    if len(word) <= 4 or word in terms().same:
+        return word
+    return re.sub(r"(?<=oscop)(y|ic|e)$|(?<=ogra)(m|phy|phic)$|s$", "", word)
+
+
+def initials(text: str) -> str:
+    """ "Total iron binding capacity" gives "tibc". Two letters could stand for anything."""
+    letters = "".join(word[0] for word in plain(text).split())
+    return letters if len(letters) > 2 else ""
 
 
 def mentions(text: str, phrase: str) -> bool:
