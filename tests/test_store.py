@@ -173,8 +173,8 @@ def test_another_tabs_upload_is_not_submitted(store):
     uploads.add(store, "a", "case", "first.png", b"1")
     shown = uploads.version([key for key, _ in uploads.listing(store, "a", "case")])
     uploads.add(store, "a", "case", "second.png", b"2")
-    with pytest.raises(Refused, match="changed"), store.write() as db:
-        list(uploads.take(db, "a", "case", shown))
+    with pytest.raises(Refused, match="changed"):
+        uploads.chosen(store, "a", "case", shown)
 
 
 def test_guesses_are_throttled_and_sessions_end(store, monkeypatch):

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 from appliance.config.files import scratch_folder
-from appliance.domain import Assessment, Case, Context, Picture, Refused, Task, UnreadableFile
+from appliance.domain import Assessment, Case, Context, Picture, Task, UnreadableFile
 from appliance.imaging import read_picture
 from appliance.imaging.header import Header, read_header
 from appliance.store import Store, arrivals, audit, batches, cases, uploads
@@ -12,23 +12,22 @@ from appliance.store.cases import Order, StoredCase, StoredImage
 from appliance.store.database import Db
 
 
-def submit_case(store: Store, order: Order, context: Context, shown: str) -> int:
+def submit_case(
+    store: Store, order: Order, context: Context, shown: str, tray: str = "case"
+) -> int:
+    (key,) = uploads.chosen(store, order.user, tray, shown)
     with store.write() as db:
-        for upload in uploads.take(db, order.user, "case", shown):
-            return cases.add(db, order, upload["name"], upload["data"], context)
-    raise Refused("Choose an image first.")
+        return cases.add(db, order, *uploads.take(db, key), context)
 
 
 def submit_batch(store: Store, user: str, task: str, protocol: str | None, shown: str) -> int:
-    with store.write() as db:
-        order = Order(user, "batch", task, protocol, batches.add(db, user, task, "batch"))
-        added = [
-            cases.add(db, order, u["name"], u["data"], Context())
-            for u in uploads.take(db, user, "batch", shown)
-        ]
-        if not added:
-            raise Refused("Choose some files first.")
-    return len(added)
+    keys = uploads.chosen(store, user, "batch", shown)
+    with batches.filling(store, user, task, "batch") as batch:
+        for key in keys:
+            with store.write() as db:
+                order = Order(user, "batch", task, protocol, batch(db))
+                cases.add(db, order, *uploads.take(db, key), Context())
+    return len(keys)
 
 
 def open_case(store: Store, stored: StoredCase) -> Case:

@@ -44,20 +44,20 @@ class FolderWatch:
                 self._take([path for path in quiet if quiet[path] >= 1])
 
     def _take(self, paths: list[Path]) -> None:
-        source, batch = f"folder:{self.watch.folder}", None
-        with self.store.write() as db:
+        watch, source = self.watch, f"folder:{self.watch.folder}"
+        with batches.filling(self.store, audit.SYSTEM, watch.task, source) as batch:
             for path in paths:
                 stamp, data = self._since[path][0], None
                 with suppress(OSError):  # still locked by its writer
                     data = path.read_bytes() if stamp[0] <= uploads.MAX_BYTES else cases.TOO_LARGE
                 if data is None or _stamp(path) != stamp:
                     continue
-                arrivals.is_new(db, *self._identity(path), stamp)
-                if arrivals.is_new(db, *self._identity(path), hashlib.sha256(data).hexdigest()):
-                    batch = batch or batches.add(db, audit.SYSTEM, self.watch.task, source)
-                    order = Order(audit.SYSTEM, source, self.watch.task, self.watch.protocol, batch)
-                    name = display_name(path.relative_to(self.watch.folder))
-                    cases.add(db, order, name, data, Context())
+                content, name = hashlib.sha256(data).hexdigest(), path.relative_to(watch.folder)
+                with self.store.write() as db:
+                    arrivals.is_new(db, *self._identity(path), stamp)
+                    if arrivals.is_new(db, *self._identity(path), content):
+                        order = Order(audit.SYSTEM, source, watch.task, watch.protocol, batch(db))
+                        cases.add(db, order, display_name(name), data, Context())
 
     def _identity(self, path: Path) -> tuple[str, str]:
         return self.watch.task, display_name(path)

@@ -8,7 +8,8 @@ from appliance.config.tasks import load_task
 from appliance.domain import BudgetSpent, Context, MalformedOutput, Refused, SetupError, fingerprint
 from appliance.domain.chart import Chart, Request, Step
 from appliance.runtime.models import Models
-from appliance.store import Store, audit, cases, jobs, uploads, workups
+from appliance.station.intake import submit_case
+from appliance.store import Store, audit, cases, jobs, workups
 from appliance.store.accounts import User
 from appliance.store.cases import Order, StoredCase
 from appliance.store.database import Db
@@ -91,17 +92,11 @@ def add_result(store: Store, user: User, number: int, seen: str, test: str, resu
 
 def add_image(store: Store, user: User, number: int, task: str, shown: str) -> None:
     """It becomes a case of its own, and its result joins the chart when it has one."""
-    with store.write() as db:
+    with store.read() as db:
         _editable(db, number, None)
-        order, context = (
-            Order(user.name, "workstation", task, "auto", follows=number),
-            cases.load(db, number).context,
-        )
-        if not [
-            cases.add(db, order, u["name"], u["data"], context)
-            for u in uploads.take(db, user.name, "workup", shown)
-        ]:
-            raise Refused("Choose an image first.")
+        context = cases.load(db, number).context
+    order = Order(user.name, "workstation", task, "auto", follows=number)
+    submit_case(store, order, context, shown, "workup")
 
 
 def run(models: Models, store: Store, job: Job) -> None:

@@ -1,12 +1,16 @@
 """Groups of cases whose results are released together."""
 
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from appliance.domain import Assessment
 from appliance.store import audit, jobs
 from appliance.store.cases import FAILED
 from appliance.store.database import Db, Store, now
+
+_OPEN_UNTIL = "UPDATE batches SET filling_until = ? WHERE id = ?"
 
 
 def add(db: Db, user: str, task: str, source: str) -> int:
@@ -14,11 +18,33 @@ def add(db: Db, user: str, task: str, source: str) -> int:
     return db.execute(query, (now(), user, task, source)).lastrowid or 0
 
 
+@contextmanager
+def filling(store: Store, user: str, task: str, source: str) -> Iterator[Callable[[Db], int]]:
+    """For a batch that is filled one file a transaction, so that nobody waits for the store.
+
+    Yields a function that gives its number and keeps it open a while longer. After a crash that
+    time runs out, and the batch is released with what it has.
+    """
+    number = 0
+
+    def keep_open(db: Db) -> int:
+        nonlocal number
+        number = number or add(db, user, task, source)
+        db.execute(_OPEN_UNTIL, (time.time() + 120, number))
+        return number
+
+    yield keep_open
+    with store.write() as db:
+        db.execute(_OPEN_UNTIL, (0, number))
+
+
 def complete(db: Db) -> list[sqlite3.Row]:
     """Batches that are still held, though no case of theirs is waiting."""
     return db.execute(
-        f"""SELECT * FROM batches WHERE NOT released AND NOT EXISTS (SELECT 1 FROM cases
-        JOIN jobs ON case_id = cases.id WHERE batch = batches.id AND kind = 'case' AND {jobs.OPEN})"""
+        f"""SELECT * FROM batches WHERE NOT released AND filling_until < ?
+        AND NOT EXISTS (SELECT 1 FROM cases JOIN jobs ON case_id = cases.id
+            WHERE batch = batches.id AND kind = 'case' AND {jobs.OPEN})""",
+        (time.time(),),
     ).fetchall()
 
 

@@ -14,7 +14,8 @@ V1 = (
         name TEXT NOT NULL, created REAL NOT NULL, data BLOB NOT NULL)""",
     """CREATE TABLE batches (
         id INTEGER PRIMARY KEY AUTOINCREMENT, created TEXT NOT NULL, user TEXT NOT NULL,
-        task TEXT NOT NULL, source TEXT NOT NULL, released INTEGER NOT NULL DEFAULT 0)""",
+        task TEXT NOT NULL, source TEXT NOT NULL, released INTEGER NOT NULL DEFAULT 0,
+        filling_until REAL NOT NULL DEFAULT 0)""",
     "CREATE INDEX batches_held ON batches (id) WHERE NOT released",
     """CREATE TABLE cases (
         id INTEGER PRIMARY KEY AUTOINCREMENT, uid TEXT NOT NULL, created TEXT NOT NULL,

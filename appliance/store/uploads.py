@@ -1,8 +1,6 @@
 """Files that a user has dropped on a page but not yet submitted. Each page has its own tray."""
 
-import sqlite3
 import time
-from collections.abc import Iterator
 
 from appliance.domain import Refused
 from appliance.store.database import Db, Store
@@ -43,16 +41,22 @@ def content(store: Store, key: int) -> bytes:
     return bytes(row[0])
 
 
-def take(db: Db, user: str, tray: str, shown: str) -> Iterator[sqlite3.Row]:
-    """One file in memory at a time. They leave the tray with the caller's transaction.
-
-    `shown` is the tray's version on the page. Another tab may have put another patient's file in.
-    """
-    keys = [key for (key,) in db.execute(f"SELECT id {_OWN} ORDER BY name, id", (user, tray))]
-    if keys and shown != version(keys):
+def chosen(store: Store, user: str, tray: str, shown: str) -> list[int]:
+    """`shown` is the tray's version on the page. Another tab may have put another patient's file in."""
+    keys = [key for key, _ in listing(store, user, tray)]
+    if not keys:
+        raise Refused("Choose a file first.")
+    if shown != version(keys):
         raise Refused("The chosen files have changed. Reload the page and check them.")
-    for key in keys:
-        yield db.execute("DELETE FROM uploads WHERE id = ? RETURNING *", (key,)).fetchall()[0]
+    return keys
+
+
+def take(db: Db, key: int) -> tuple[str, bytes]:
+    """The file leaves its tray with the caller's transaction."""
+    rows = db.execute("DELETE FROM uploads WHERE id = ? RETURNING name, data", (key,)).fetchall()
+    if not rows:
+        raise Refused("These files have been submitted already.")
+    return rows[0]["name"], rows[0]["data"]
 
 
 def clear(store: Store, user: str, tray: str) -> None:
