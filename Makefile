@@ -18,6 +18,7 @@ test: install
 	$(BIN)/pytest
 
 lint: install
+	@test -x $(BIN)/hadolint || $(BIN)/pip install --constraint constraints.txt --editable '.[lint]'
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

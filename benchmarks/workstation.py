@@ -44,19 +44,13 @@ def fill(server: Server) -> None:
 
 def work(server: Server, name: str) -> dict[str, list[float]]:
     client, times = server.client(name), {label: list[float]() for label in REQUESTS}
-    events = client.get("/config").json()["dependencies"]
+    config = client.get("/config").json()
+    inputs = {event["id"]: len(event["inputs"]) for event in config["dependencies"]}
     for turn in range(ROUNDS):
         for label, (page, values) in REQUESTS.items():
-            own = [
-                event["id"]
-                for event in events
-                if event["page"] == page and len(event["inputs"]) == len(values)
-            ]
-            index = (
-                own[1]
-                if "last" in label
-                else next(e["id"] for e in events if e["id"] in own and e["api_name"] != "save")
-            )
+            handlers = config["page"][page]["dependencies"]
+            own = [key for key in sorted(handlers) if inputs[key] == len(values)]
+            index = own[1 if "last" in label else 0]  # the first one goes back to page 1
             start = time.perf_counter()
             call = {"fn_index": index, "data": values, "session_hash": name}
             client.post(f"/gradio_api/run/predict?id={turn + 1}", json=call).raise_for_status()

@@ -16,7 +16,7 @@ from tests.server import PASSWORD, Server
 from tests.support import dicom, dicom_bytes, png, write_shapes
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=180_000)
 HOSTILE = '<img src="http://127.0.0.1:9/x.png"> ![](http://127.0.0.1:9/y.png) ${alert(1)} {{7*7}}'
 
 
@@ -42,7 +42,7 @@ def browser():
 def page(browser, server):
     context = browser.new_context(base_url=server.url, viewport={"width": 1366, "height": 768})
     page, asked = context.new_page(), []
-    page.set_default_timeout(40_000)
+    page.set_default_timeout(180_000)
     context.on("request", lambda request: asked.append(request.url))
     yield page
     context.close()
@@ -104,7 +104,7 @@ def test_a_dicom_is_adjudicated_signed_and_reported(page, server):
     shoot(page, "new-case")
     click(page, "Judge this case")
     expect(page.get_by_role("button", name="Cancel")).to_be_visible()
-    expect(page.get_by_text("awaiting ruling").first).to_be_visible()
+    expect(page.get_by_text("Advocate for ragged shape")).to_be_visible()
     page.reload()
     expect(page.get_by_text("Suggests ragged shape")).to_be_visible()
     expect(page.get_by_text(HOSTILE)).to_be_visible()

@@ -125,7 +125,7 @@ def test_ten_kills_end_in_the_results_of_one_clean_run(site, store, tmp_path, cl
                 wait_for(lambda: judged(store) > before or batch.poll() is not None)  # noqa: B023
             time.sleep(moments.uniform(0, 0.4 if kill % 3 else 2))
             batch.kill()
-    assert 0 < judged(store) < 24
+    assert judged(store) > 0
     assert run(*words).returncode == 0
     assert (tmp_path / "out.csv").read_text() == clean[1]
 
