@@ -212,6 +212,16 @@ def test_a_panel_at_chance_changes_nothing(task):
     )
 
 
+def test_a_panel_that_only_repeats_the_tools_cannot_veto(task):
+    echoes = [
+        (name, tools, pair(0.5 + 0.1 * (tools["melanoma"] > 0.5)))
+        for name, tools, _ in panel_cases(0, 1)
+    ]
+    record = weigh_panel(task, echoes, {}, informed=True)
+    assert record.p_value < 0.01 and "repeating the classifier" in record.note
+    assert not record.doubts(task, pair(0.1), pair(0.99))
+
+
 def test_a_skilled_panel_counts_and_vetoes_but_its_bias_does_not(task):
     record = weigh_panel(task, panel_cases(1.5, 0.5, bias=3), {})
     assert record.weight > 0

@@ -100,6 +100,6 @@ class CaseView:
         heat = Image.fromarray(np.array(self.result.heat_map, np.float32))
         strength = np.asarray(heat.resize((224, 224), Image.Resampling.BICUBIC)).clip(0, 1)
         overlay, file = Image.new("RGB", (224, 224), (0, 229, 255)), io.BytesIO()  # unlike any skin
-        overlay.putalpha(Image.fromarray((strength * 170).astype(np.uint8)))
+        overlay.putalpha(Image.fromarray((strength**2 * 150).astype(np.uint8)))
         overlay.save(file, "PNG")
         return data_uri("png", file.getvalue())

@@ -162,4 +162,4 @@ def _measure_panel(
             models.cache.put(entry.digest, recipe, stored)
         heard.append((entry.label, within(task, held_out), SCORES.validate_json(stored)))
     progress("Measuring the panel", len(sample), len(sample))
-    return weigh_panel(task, heard, binding)
+    return weigh_panel(task, heard, binding, informed=protocol.panel == "debate")

@@ -22,6 +22,7 @@ class PanelRecord(Frozen):
     auroc: float | None = None
     p_value: float = 1
     beats_chance: bool = False
+    echoes: bool = False  # it does better than guessing only by repeating the tools
     centre: Scores = {}  # its mean log score for each label: its bias
     scale: float = 0  # turns its centred log scores into calibrated ones
     weight: float = 0  # in the result's scores; 0 unless it improves on the tools
@@ -32,6 +33,11 @@ class PanelRecord(Frozen):
             return "The panel was not shown to beat chance: it has not been measured here. Its argument does not count."
         measured = f"on {self.cases} of this site's cases"
         measured += "" if self.auroc is None else f" (AUROC {self.auroc:.2f})"
+        if self.echoes:
+            return (
+                "The panel was not shown to beat chance beyond repeating the classifier, "
+                f"{measured}. Its argument does not count."
+            )
         if not self.beats_chance:
             return (
                 f"The panel was not shown to beat chance {measured}. Its argument does not count."
@@ -63,9 +69,15 @@ class PanelRecord(Frozen):
 
 
 def weigh_panel(
-    task: Task, cases: Sequence[tuple[str, Scores, Scores]], binding: dict[str, str]
+    task: Task,
+    cases: Sequence[tuple[str, Scores, Scores]],
+    binding: dict[str, str],
+    informed: bool = False,
 ) -> PanelRecord:
-    """Each case is its true label, the tools' held-out scores and the panel's scores."""
+    """Each case is its true label, the tools' held-out scores and the panel's scores.
+
+    An `informed` panel was told the tools' scores, so it has skill only if it improves on them.
+    """
     truth = np.array([task.names.index(label) for label, _, _ in cases], int)
     if len(set(truth)) < 2:
         return PanelRecord(binding=binding, cases=len(cases))
@@ -88,6 +100,8 @@ def weigh_panel(
     helps = (
         np.std(gains) > 1e-6 and ttest_1samp(gains, 0, alternative="greater").pvalue < SIGNIFICANT
     )
+    if informed and not helps:
+        return record.model_copy(update={"echoes": True})
     return record.model_copy(
         update={
             "beats_chance": True,
