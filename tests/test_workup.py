@@ -24,7 +24,7 @@ from appliance.workup.terms import DATA, mentions
 from tests.support import DEMO, png, run, scripted
 
 EVERYDAY = read_cases(DATA / "everyday-cases.jsonl")
-HEALTHY, HEART_ATTACK = EVERYDAY[0], EVERYDAY[8]
+HEALTHY, HEART_ATTACK, MENINGITIS = EVERYDAY[0], EVERYDAY[8], EVERYDAY[10]
 
 
 def done(action, *prices):
@@ -69,6 +69,15 @@ def test_a_red_flag_comes_first_and_rules_out_calling_the_patient_healthy(models
         assert play(models, HEART_ATTACK, "budgeted", budget=0).status == "refer"
     assert [request.text for request in game.turns[0].requests] == ["electrocardiogram", "troponin"]
     assert "ST elevation" in game.turns[0].requests[0].answer and game.status != "no_disease_found"
+
+
+def test_a_red_flag_in_the_history_is_found_by_a_model_that_would_stop_at_once(models):
+    with scripted(models, prefer("no disease found", "give the diagnosis")):
+        history, tests, *_ = play(models, MENINGITIS, "budgeted").turns
+        assert len(play(models, MENINGITIS, "single").turns) == 1
+    story, vital_signs = (request.answer for request in history.requests)
+    assert "stiff neck" in story and "39.6" in vital_signs
+    assert (tests.action, tests.red_flag) == ("test", "meningitis")
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from appliance.workup.personas import Personas
 
 MAX_TURNS = 6  # the last one always ends the work-up
 MAX_TESTS = 3
+TRIAGE = ("What is the history of the present illness?", "What are the vital signs?")
 ASK, TEST = "ask more questions", "order tests"
 ENDINGS: dict[str, Ending] = {
     "give the diagnosis": "diagnosed",
@@ -55,6 +56,12 @@ def next_step(chart: Chart, personas: Personas, catalogue: Catalogue, allowed: A
             )
         return step.model_copy(update={"ending": "refer", "red_flag": flag.concern})
 
+    # A red flag is raised only by what is on the chart, and a vignette seldom holds one.
+    asked = {plain(request.text) for earlier in chart.steps for request in earlier.requests}
+    triage = [question for question in TRIAGE if plain(question) not in asked]
+    if triage and may_ask and not (personas.alone or personas.diagnoses):
+        return _with(step, "ask", [Request(text=q, reason="To find any red flag.") for q in triage])
+
     proposed = _within_budget(chart, personas.choose_tests(chart, differential, offers))
     tests = personas.steward(chart, differential, proposed)
     step = step.model_copy(update={"cancelled": tuple(t.name for t in proposed if t not in tests)})
@@ -69,7 +76,6 @@ def next_step(chart: Chart, personas: Personas, catalogue: Catalogue, allowed: A
     choice = personas.checklist(chart, differential, objection, valid)
     reason = _to_separate(differential)
     if choice == ASK:
-        asked = {plain(request.text) for earlier in chart.steps for request in earlier.requests}
         if new := [
             q for q in personas.choose_questions(chart, differential) if plain(q) not in asked
         ]:
