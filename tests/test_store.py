@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 
 from appliance.config.tasks import load_task
-from appliance.domain import Context, Doubt, Refused, SetupError
+from appliance.domain import Context, Doubt, Refused, SetupError, UnreadableFile
+from appliance.evaluation.synthetic import draw
 from appliance.reports.signed import as_fhir, signed_report
 from appliance.station.backup import back_up, restore
 from appliance.station.erasure import erase
+from appliance.station.intake import open_case
 from appliance.store import (
     Store,
     StoreError,
@@ -24,7 +26,7 @@ from appliance.store import (
     worklist,
 )
 from appliance.store.cases import Order
-from tests.support import suggested
+from tests.support import dicom, dicom_bytes, suggested
 
 TASK = load_task(Path("none"), "melanoma-vs-nevus")
 DEFERRED = suggested("nevus").deferred_for(Doubt(code="ambiguous", text="Unsure."))
@@ -140,6 +142,21 @@ def test_erasure_leaves_no_trace_and_the_chain_intact(store, home):
     )
     assert [row["id"] for row in worklist.search(store, "all").rows] == [kept]
     assert audit.verify(store).problem is None
+
+
+def test_a_dicom_of_another_patient_than_the_one_entered_is_not_judged(store):
+    film = dicom_bytes(dicom(draw("ragged", 1), "RGB", PatientID="AB-1", PatientName="Synthetic"))
+
+    def opened(entered):
+        with store.write() as db:
+            order = Order("a", "workstation", TASK.name)
+            number = cases.add(db, order, "IM1", film, Context(group=entered))
+        return open_case(store, cases.find(store, number))
+
+    assert opened(None).patient == opened("ab-1").patient == "ab-1"
+    with pytest.raises(UnreadableFile, match="another Patient ID"):
+        opened("AB-2")
+    assert cases.find(store, 3).patient_name is None
 
 
 def test_backup_and_restore(store, site, tmp_path):

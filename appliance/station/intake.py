@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 from appliance.config.files import scratch_folder
-from appliance.domain import Assessment, Case, Context, Picture, Task, UnreadableFile
+from appliance.domain import Assessment, Case, Context, Picture, Task, UnreadableFile, patient_key
 from appliance.imaging import read_picture
 from appliance.imaging.header import Header, read_header
 from appliance.store import Store, arrivals, audit, batches, cases, uploads
@@ -39,6 +39,12 @@ def open_case(store: Store, stored: StoredCase) -> Case:
         with scratch_folder(store.home) as folder:
             (folder / "case").write_bytes(image.data)
             picture, header = read_picture(folder / "case"), read_header(folder / "case")
+        patients = {patient_key(stored.context.group), patient_key(picture.patient)} - {None}
+        if len(patients) > 1:  # the report would put one patient's name beside another's ID
+            raise UnreadableFile(
+                "The DICOM file has another Patient ID than the one that was entered. Check that "
+                "it is this patient's image. To use the file's own ID, leave the field empty."
+            )
         kept = StoredImage(True, header.tags if header else None, _png(picture))
         with store.write() as db:
             _keep(db, stored.id, stored.file, stored.context, header, kept, picture.digest)
