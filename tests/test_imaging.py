@@ -1,6 +1,7 @@
 import os
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,6 +76,12 @@ def test_lossless_forms_give_the_same_pixels(form, tmp_path):
     assert (
         read_picture(tmp_path / "misnamed.JPG").image.tobytes() == original.convert("RGB").tobytes()
     )
+
+
+def test_heic_is_read():
+    """The file is COLOUR, through `heif-enc -q 45`. No encoder for it is installed."""
+    image = read_picture(Path(__file__).parent / "data" / "shape.heic").image
+    assert np.abs(np.asarray(image, int) - np.asarray(COLOUR)).mean() < 2
 
 
 def oversized():
