@@ -66,7 +66,7 @@ def _rule(panel: Panel, labels: list[Label], briefs: list[Turn], sees: bool) -> 
     claims = [claim for brief in briefs for claim in brief.claims]
 
     def call(prompt: str, claim: Claim) -> Call:
-        heard = {"briefs": briefs, "rulings": {}, "sees": sees}
+        heard = {"briefs": briefs, "sees": sees}
         return Call("judge", prompt, heard | {"claim": claim, "looks": looks[claim.finding]})
 
     checks = panel.weigh(
