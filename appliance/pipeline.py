@@ -32,6 +32,7 @@ from appliance.probe.standing import Standing, find_standing
 from appliance.protocols import PANELS, choose_protocol
 from appliance.protocols.panel import Panel
 from appliance.protocols.synthesis import synthesise
+from appliance.runtime.hardware import cores_for_the_models
 from appliance.runtime.models import Models
 from appliance.tools.heat_map import heat_map
 from appliance.tools.look import Look, captions
@@ -101,6 +102,7 @@ class Pipeline:
         site = self.standing.tools.site if self.standing.tools else None
         return Look(case, self.task, self.models, self.prompts, site, cached, held_out)
 
+    @cores_for_the_models()
     def assess(
         self, case: Case, on_turn: Callable[[Turn], None] = lambda _: None, cached: bool = False
     ) -> Assessment:

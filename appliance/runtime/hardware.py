@@ -2,9 +2,25 @@
 
 import os
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
+from threadpoolctl import ThreadpoolController
+
 from appliance.config.manifest import ProfileName, manifest
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def cores_for_the_models() -> Iterator[None]:
+    """NumPy's threads spin after each product, which slowed the next model call by a tenth."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 @cache

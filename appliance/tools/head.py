@@ -38,15 +38,15 @@ class Head:
         """The cosine to each library case."""
         return self.basis @ self.direction(vector)
 
-    def scores(self, vector: NDArray[np.float16]) -> Scores:
-        return as_scores(self.classes, kernel(self.likeness(vector)) @ self.weights + self.bias)
+    def scores(self, likeness: Vector) -> Scores:
+        return as_scores(self.classes, kernel(likeness) @ self.weights + self.bias)
 
-    def gradient(self, vector: NDArray[np.float16], label: str, rival: str) -> Vector:
+    def gradient(self, likeness: Vector, label: str, rival: str) -> Vector:
         """The direction in which the features favour `label` over `rival`."""
         contrast = (
             self.weights[:, self.classes.index(label)] - self.weights[:, self.classes.index(rival)]
         )
-        pull = (contrast * kernel(self.likeness(vector))).astype(np.float32) @ self.basis
+        pull = (contrast * kernel(likeness)).astype(np.float32) @ self.basis
         gradient: Vector = pull / self.spread
         return gradient
 

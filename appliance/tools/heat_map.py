@@ -5,6 +5,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from appliance.domain import ranked
+from appliance.runtime.onnx import Vector
 from appliance.tools.features import centre_of
 from appliance.tools.look import Look
 
@@ -18,16 +19,12 @@ def heat_map(look: Look) -> tuple[tuple[float, ...], ...] | None:
     if not look.site or not features.grids:
         return None
     head, shape, size = look.site.head, features.layered.shape, features.layered.size
-    gradient = head.gradient(features.vector, *ranked(look.scores)[:2])[:size].reshape(shape)
+    gradient = head.gradient(look.likeness, *ranked(look.scores)[:2])[:size].reshape(shape)
     total, start = np.zeros((SIDE, SIDE), np.float32), 0
     for grid in features.grids:
         of_mean, of_spread, of_centre = gradient[:, start : (start := start + grid.shape[2])]
         # What each statistic would lose if this patch were like the frame's typical one.
-        mean, spread, typical = (
-            grid.mean(axis=(0, 1)),
-            grid.std(axis=(0, 1)),
-            np.median(grid, axis=(0, 1)),
-        )
+        mean, spread, typical = grid.mean(axis=(0, 1)), grid.std(axis=(0, 1)), _median_patch(grid)
         parts = (grid - typical) @ (of_mean - of_centre)
         parts += ((grid - mean) ** 2 - (typical - mean) ** 2) @ (of_spread / (2 * spread + 1e-6))
         middle = centre_of(len(grid))
@@ -41,3 +38,11 @@ def heat_map(look: Look) -> tuple[tuple[float, ...], ...] | None:
         total += np.asarray(resized)
     smooth = gaussian_filter(total, 0.7).astype(np.float64)
     return tuple(map(tuple, np.round(smooth / (np.abs(smooth).max() + 1e-12), 2).tolist()))
+
+
+def _median_patch(grid: Vector) -> Vector:
+    """Sorting is five times as fast as `np.median` here."""
+    ordered = np.sort(grid.reshape(-1, grid.shape[2]).T.copy())
+    count = ordered.shape[1]
+    median: Vector = (ordered[:, (count - 1) // 2] + ordered[:, count // 2]) / 2
+    return median

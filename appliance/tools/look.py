@@ -35,10 +35,15 @@ class Look:
         return (cached_features if self.cached else extract)(self.models, self.case.picture)
 
     @cached_property
+    def likeness(self) -> Vector:
+        """To each case of the site's library."""
+        return self.site.head.likeness(self.features.vector) if self.site else np.empty(0, "f")
+
+    @cached_property
     def all_scores(self) -> Scores:
         """Over the task's labels and, once commissioned, the classes outside the task."""
         if self.site:
-            return self.held_out or self.site.head.scores(self.features.vector)
+            return self.held_out or self.site.head.scores(self.likeness)
         fits = self.caption_fits([label.title for label in self.task.labels])
         return dict(zip(self.task.names, softmax(fits.astype(np.float64)).tolist(), strict=True))
 

@@ -13,8 +13,7 @@ SHOWN = 5
 def run(look: Look) -> Result:
     if not look.site:
         return Result("Not available: the site has no library for this task yet.")
-    library = look.site.library
-    likeness = look.site.head.likeness(look.features.vector)
+    library, likeness = look.site.library, look.likeness
     related = library.related(look.case)
     rows = [row for row in np.argsort(-likeness, kind="stable") if not related[row]][:SHOWN]
     items = tuple(
