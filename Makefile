@@ -5,11 +5,11 @@ GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
 EXTRAS := dev,cluster$(if $(GPU),$(strip ,cuda))
 BUILDER ?= docker
 TARGET ?= cpu
+DATA ?= $(or $(APPLIANCE_TEST_DATA),../shared/data)/ham10000
 
-.PHONY: run test lint install bench image image-check airgap
+.PHONY: run test lint models install bench image image-check airgap
 
-run: install
-	@$(BIN)/appliance models verify >/dev/null 2>&1 || $(BIN)/appliance models pull
+run: models
 	$(BIN)/appliance serve $(if $(PORT),--port $(PORT))
 
 test: export APPLIANCE_PROFILE = starter
@@ -25,6 +25,9 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/hadolint Dockerfile
 
+models: install
+	@$(BIN)/appliance models verify >/dev/null 2>&1 || $(BIN)/appliance models pull
+
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
@@ -35,8 +38,10 @@ install: .venv/installed
 	touch $@
 
 # See docs/performance.md.
-bench: install
-	$(BIN)/python -m benchmarks.speed $(if $(LABELS),$(LABELS),$(error Set LABELS to a labels table))
+bench: models
+	@command -v llama-server >/dev/null || test -x build/peer/bin/llama-server || ! command -v micromamba >/dev/null || \
+		micromamba create --yes --quiet --prefix $(CURDIR)/build/peer --channel conda-forge 'llama.cpp=*=$(if $(GPU),cuda,cpu)*'
+	PATH="$$PATH:$(CURDIR)/build/peer/bin" $(BIN)/python -m benchmarks.speed "$(DATA)" $(BENCH_FLAGS)
 
 image:
 	$(BUILDER) build $(BUILD_FLAGS) --target $(TARGET) --tag second-reader:$(TARGET) .

@@ -3,6 +3,7 @@
 import io
 import json
 import subprocess
+import tempfile
 import time
 import urllib.request
 from collections.abc import Iterator
@@ -11,29 +12,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL.Image import Image, Resampling
 
 from appliance.reports.pages import data_uri
+from appliance.runtime.exporter import Exporter
 from appliance.runtime.hardware import gpu_names
 from appliance.runtime.models import Models
+from benchmarks.stopwatch import Stage
+from tests.support import free_port
 
-Stage = list[tuple[str, int]]  # independent calls: a prompt, and the tokens to write
-SLOTS, PORT = 4, 18_431
-TORCH = """
-import json, statistics, sys, time, torch, transformers
-torch.set_num_threads(int(sys.argv[1]))
-device, total = "cuda" if torch.cuda.is_available() else "cpu", 0
-for source, revision, size in json.loads(sys.argv[2]):
-    model = transformers.AutoModel.from_pretrained(source, revision=revision).eval().to(device)
-    tower, times = getattr(model, "vision_model", model), []
-    for _ in range(12):
-        start = time.perf_counter()
-        with torch.inference_mode():
-            tower(pixel_values=torch.rand(1, 3, size, size, device=device)).pooler_output.cpu()
-        times.append(time.perf_counter() - start)
-    total += statistics.median(times[2:])
-print(total)
-"""
+LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # images go to no proxy
+TORCH = Path(__file__).with_name("torch_encoders.py")
 
 
 def _messages(models: Models, image: Image, prompt: str) -> Any:
@@ -78,17 +68,12 @@ def chat_handler(models: Models) -> Iterator[Any]:
 
 
 @contextmanager
-def llama_server(models: Models, program: str) -> Iterator[Any]:
-    (weights, projector), url = _files(models), f"http://127.0.0.1:{PORT}"
-    command = [program, "-m", str(weights), "--mmproj", str(projector), "--port", str(PORT)]
-    command += [
-        "--threads",
-        str(models.settings.threads),
-        "--parallel",
-        str(SLOTS),
-        "--ctx-size",
-        "8192",
-    ]
+def llama_server(models: Models, program: str, slots: int) -> Iterator[Any]:
+    (weights, projector), port = _files(models), free_port()
+    url = f"http://127.0.0.1:{port}"
+    command = [program, "-m", str(weights), "--mmproj", str(projector), "--port", str(port)]
+    command += ["--threads", str(models.settings.threads), "--parallel", str(slots)]
+    command += ["--ctx-size", str(models.settings.context_tokens)]
 
     def ask(image: Image, prompt: str, tokens: int) -> None:
         body = {
@@ -103,10 +88,10 @@ def llama_server(models: Models, program: str) -> Iterator[Any]:
             json.dumps(body).encode(),
             {"Content-Type": "application/json"},
         )
-        urllib.request.urlopen(request).read()
+        LOOPBACK.open(request).read()
 
     def replay(image: Image, stages: list[Stage]) -> None:
-        with ThreadPoolExecutor(SLOTS) as pool:
+        with ThreadPoolExecutor(slots) as pool:
             for stage in stages:
                 list(pool.map(lambda call: ask(image, *call), stage))
 
@@ -123,15 +108,20 @@ def llama_server(models: Models, program: str) -> Iterator[Any]:
 
 def _ready(url: str) -> bool:
     try:
-        return bool(urllib.request.urlopen(f"{url}/health").read())
+        return bool(LOOPBACK.open(f"{url}/health").read())
     except OSError:
         return False
 
 
-def torch_seconds(models: Models) -> float:
-    """One pass through each encoder, in the export environment. It fetches the checkpoints."""
-    specs = [(models.settings.spec(e.name), e.facts["size"]) for e in models.encoders]
-    sources = json.dumps([(spec.source, spec.revision, size) for spec, size in specs])
-    python = models.settings.models / ".work" / "env" / "bin" / "python"
-    command = [str(python), "-c", TORCH, str(models.settings.threads), sources]
-    return float(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+def torch_seconds(models: Models, images: list[Image]) -> tuple[float, str]:
+    """Each encoder's median, summed, and the device. It fetches the checkpoints."""
+    python = Exporter(models.settings.models / ".work", print).environment()
+    with tempfile.TemporaryDirectory() as folder:
+        jobs = []
+        for encoder in models.encoders:
+            spec, file = models.settings.spec(encoder.name), f"{folder}/{encoder.name}.npy"
+            np.save(file, [encoder.pixels(image) for image in images])
+            jobs.append((spec.source, spec.revision, file))
+        command = [python, "-P", TORCH, str(models.settings.threads), json.dumps(jobs)]
+        total, device = subprocess.check_output(command, text=True).split()
+    return float(total), device

@@ -2,157 +2,126 @@
 
 import argparse
 import json
+import os
 import platform
 import random
 import resource
 import shutil
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
-from unittest.mock import patch
+
+import platformdirs
 
 from appliance.config.settings import load_settings
-from appliance.domain import Case
+from appliance.domain import Assessment, Case
 from appliance.pipeline import Pipeline
-from appliance.protocols.panel import Panel
-from appliance.runtime.llama import model as llama
 from appliance.runtime.models import Models
 from appliance.tables.labels import read_labels
 from benchmarks import peers
+from benchmarks.first_word import first_word
+from benchmarks.stopwatch import native_time, panel_calls, seconds
 
 TASK = "melanoma-vs-nevus"
+APPLIANCE = [sys.executable, "-m", "appliance"]
+# A data folder of its own, so that a site's commissioning is never replaced.
+HOME = platformdirs.user_cache_path("second-reader") / "bench"
+OUT = Path("build/bench.json")
+Figures = dict[str, Any]
 
 
-def seconds(work: Callable[..., object], *arguments: Any) -> float:
-    start = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - start
+def against(ours: float, peer: float, cases: int) -> Figures:
+    return {"ratio": peer / ours, "ours_seconds": ours, "peer_seconds": peer, "cases": cases}
 
 
-def against(ours: float, peer: float, cases: int) -> dict[str, float]:
-    return {"ours_seconds": ours, "peer_seconds": peer, "ratio": peer / ours, "cases": cases}
+def judge(pipeline: Pipeline, cases: list[Case]) -> tuple[list[float], list[Assessment]]:
+    results = list[Assessment]()
+    return [seconds(lambda c: results.append(pipeline.assess(c)), c) for c in cases], results
 
 
-@contextmanager
-def native_time() -> Iterator[list[float]]:
-    """Collects the time spent inside the two runtimes."""
-    spent: list[float] = []
-
-    def timed(real: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
-            start, result = time.perf_counter(), real(*arguments)
-            spent.append(time.perf_counter() - start)
-            return result
-
-        return call
-
-    import onnxruntime
-    from llama_cpp import mtmd_cpp
-
-    owners = {
-        "run": onnxruntime.InferenceSession,
-        "llama_decode": sys.modules["llama_cpp"],
-        "mtmd_helper_eval_chunk_single": mtmd_cpp,
-    }
-    with ExitStack() as stack:
-        for name, owner in owners.items():
-            stack.enter_context(patch.object(owner, name, timed(getattr(owner, name))))
-        yield spent
-
-
-def our_calls(pipeline: Pipeline, case: Case) -> tuple[float, list[peers.Stage]]:
-    """The panel's time on a case, and its calls as a peer has to make them."""
-    model, stages = pipeline.models.language(pipeline.models.default_language), list[peers.Stage]()
-    generate, score = model.generate, model.score
-
-    def generating(picture: Any, requests: Any) -> Any:
-        filled = generate(picture, requests)
-        stages.append([(r.prompt, f.tokens) for r, f in zip(requests, filled, strict=True)])
-        return filled
-
-    def scoring(picture: Any, questions: Any) -> Any:
-        orders = [
-            (q.prompt, order) for q in questions for order in llama.rotations(sorted(q.options))
-        ]
-        stages.append([(llama.lettered(prompt, order), 1) for prompt, order in orders])
-        return score(picture, questions)
-
-    panel = Panel(pipeline.look_at(case), pipeline.protocol.rules, lambda _: None)
-    panel.tools.use_all(["concepts"])  # not a language-model call, so not timed
-    with patch.object(model, "generate", generating), patch.object(model, "score", scoring):
-        return seconds(pipeline.hear, panel), stages
-
-
-def whole_cases(full: Pipeline, auto: Pipeline, cases: list[Case]) -> dict[str, Any]:
-    times, first_words = list[float](), list[float]()
+def whole_cases(full: Pipeline, cases: list[Case], few: int) -> Figures:
+    """One protocol after another. Case by case, the second would find the image already read."""
+    auto, single = (
+        Pipeline(full.models, TASK, name, full.commissioning) for name in ("auto", "single")
+    )
     with native_time() as inside:
-        for case in cases:
-            start, spoken = time.perf_counter(), list[float]()
-            full.assess(case, lambda _: spoken.append(time.perf_counter()))  # noqa: B023
-            times.append(time.perf_counter() - start)
-            first_words.append(spoken[0] - start)
-    quick = [seconds(auto.assess, case) for case in cases]
+        slow, argued = judge(full, cases)
+    quick, screened = judge(auto, cases)
     return {
-        "auto_vs_contrastive": against(
-            sum(quick) / len(cases), sum(times) / len(cases), len(cases)
-        ),
-        "contrastive_seconds": median(times),
-        "first_turn_seconds": median(first_words),
-        "share_outside_runtimes": 1 - sum(inside) / sum(times),
+        # Means, since the median of `auto` is that of a case which the tools settle.
+        "auto_vs_contrastive": against(fmean(quick), fmean(slow), len(cases))
+        | {
+            "settled_by_tools": sum(not result.turns for result in screened),
+            "same_outcome": sum(a.label == b.label for a, b in zip(argued, screened, strict=True)),
+        },
+        "contrastive_seconds": median(slow),
+        "one_look_seconds": median(judge(single, cases[:few])[0]),
+        "share_outside_runtimes": 1 - sum(inside) / sum(slow),
         "peak_memory_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("labels", type=Path, help=f"cases that {TASK} was not commissioned on")
-    parser.add_argument("--cases", type=int, default=20)
-    parser.add_argument("--peer-cases", type=int, default=3)
-    options = parser.parse_args()
-    models = Models(load_settings())
-    full, auto = (Pipeline(models, TASK, protocol) for protocol in ("contrastive", "auto"))
-    if full.standing.doubt:
-        raise SystemExit(f"Commission {TASK} first: `auto` settles nothing until then.")
-    rows = [row for row in read_labels(options.labels, full.task) if row.label in full.task.names]
-    cases = [Case(row.name, row.load()) for row in random.Random(0).sample(rows, options.cases)]
-    devices = full.warm_up()
-    figures = whole_cases(full, auto, cases)
-
-    few = cases[: options.peer_cases]
-    ours = [our_calls(full, case) for case in few]
+def language_peers(full: Pipeline, cases: list[Case], native: str | None) -> Figures:
+    models, figures = full.models, Figures(vs_llama_server=None)
     replays = {"vs_chat_handler": peers.chat_handler(models)}
     if program := shutil.which("llama-server"):
-        replays["vs_llama_server"] = peers.llama_server(models, program)
+        replays["vs_llama_server"] = peers.llama_server(models, program, slots=4)
     else:
-        figures["vs_llama_server"] = None
-        print("llama-server is not on the PATH, so it was not measured.")
+        print("llama-server is not on the PATH, so it is not measured.")
+    if native:
+        replays["vs_native_server"] = peers.llama_server(models, native, slots=4)
+        replays["vs_native_server_one_slot"] = peers.llama_server(models, native, slots=1)
+    ours, calls = zip(*(panel_calls(full, case) for case in cases), strict=True)
     for key, peer in replays.items():
+        print(f"Timing {key}.", flush=True)
         with peer as replay:
-            theirs = [
-                seconds(replay, c.picture.image, calls)
-                for c, (_, calls) in zip(few, ours, strict=True)
-            ]
-        figures[key] = against(median(own for own, _ in ours), median(theirs), len(few))
+            pairs = zip(cases, calls, strict=True)
+            theirs = [seconds(replay, case.picture.image, own) for case, own in pairs]
+        figures[key] = against(median(ours), median(theirs), len(cases))
+    return figures
 
-    encoders = sum(
-        median(seconds(e.encode, c.picture.image) for c in cases) for e in models.encoders
-    )
-    figures["vs_torch"] = against(encoders, peers.torch_seconds(models), len(cases))
-    command = [sys.executable, "-m", "appliance", "--help"]
-    figures["help_seconds"] = median(seconds(subprocess.check_output, command) for _ in range(7))
-    figures["machine"] = {
-        "platform": platform.machine(),
-        "threads": models.settings.threads,
-        "devices": devices,
-    }
-    Path("build").mkdir(exist_ok=True)
-    Path("build/bench.json").write_text(json.dumps(figures, indent=1))
-    print(json.dumps(figures, indent=1))
+
+def encoder_peer(models: Models, cases: list[Case]) -> Figures:
+    """Ours includes resizing each image. PyTorch is handed the pixels ready."""
+    images = [case.picture.image for case in cases]
+    theirs, device = peers.torch_seconds(models, images)
+    ours = sum(median(seconds(each.encode, image) for image in images) for each in models.encoders)
+    return {"vs_torch": against(ours, theirs, len(cases)) | {"peer_device": device}}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder with commission.csv and test.csv")
+    parser.add_argument("--cases", type=int, default=40)
+    parser.add_argument("--peer-cases", type=int, default=3)
+    parser.add_argument("--native-server", help="a llama-server that was built for this machine")
+    options = parser.parse_args()
+    os.environ["APPLIANCE_HOME"] = str(HOME)
+    table = options.data / "commission.csv"
+    if subprocess.run([*APPLIANCE, "commission", table, "--task", TASK]).returncode:
+        raise SystemExit(f"The benchmark could not commission {TASK} on {table}.")
+
+    models = Models(load_settings())
+    full = Pipeline(models, TASK, "contrastive")
+    rows = read_labels(options.data / "test.csv", full.task)
+    rows = [row for row in rows if row.label in full.task.names]
+    sample = random.Random(0).sample(rows, min(options.cases, len(rows)))
+    cases, few = [Case(row.name, row.load()) for row in sample], options.peer_cases
+    machine = {"processor": platform.machine(), "threads": models.settings.threads}
+    figures: Figures = {"machine": machine | {"devices": full.warm_up()}}
+    print(f"Judging {len(cases)} cases with each protocol.", flush=True)
+    figures |= whole_cases(full, cases, few)
+    figures |= encoder_peer(models, cases)
+    figures |= language_peers(full, cases[:few], options.native_server)
+    models.close()
+    figures["first_word"] = first_word(HOME, TASK, cases[: few + 1])
+    starts = (seconds(subprocess.check_output, [*APPLIANCE, "--help"]) for _ in range(7))
+    figures["help_seconds"] = median(starts)
+    OUT.parent.mkdir(exist_ok=True)
+    OUT.write_text(json.dumps(figures, indent=1))
+    print(OUT.read_text())
 
 
 if __name__ == "__main__":

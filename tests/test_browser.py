@@ -12,11 +12,11 @@ from pypdf import PdfReader
 
 from appliance.evaluation.synthetic import draw
 from appliance.store import audit, cases
+from tests.browser import choose, click, launch, log_in, upload
 from tests.server import PASSWORD, Server
 from tests.support import dicom, dicom_bytes, png, write_shapes
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-expect.set_options(timeout=180_000)
 HOSTILE = '<img src="http://127.0.0.1:9/x.png"> ![](http://127.0.0.1:9/y.png) ${alert(1)} {{7*7}}'
 
 
@@ -34,8 +34,7 @@ def server(commissioned, tmp_path_factory):
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update"]
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        yield launch(playwright)
 
 
 @pytest.fixture
@@ -47,29 +46,6 @@ def page(browser, server):
     yield page
     context.close()
     assert [url for url in asked if not url.startswith((server.url, "data:", "blob:"))] == []
-
-
-def log_in(page, name, password=PASSWORD):
-    page.goto("/")
-    page.get_by_label("User name").fill(name)
-    page.get_by_label("Password").fill(password)
-    click(page, "Log in")
-
-
-def click(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def choose(page, label, option):
-    page.get_by_label(label).click()
-    page.get_by_role("option", name=option).click()
-
-
-def upload(page, name, content):
-    page.locator("input[type=file]").set_input_files(
-        {"name": name, "mimeType": "application/octet-stream", "buffer": content}
-    )
-    expect(page.get_by_text(f"Ready: {name}")).to_be_visible()
 
 
 def shoot(page, name):

@@ -18,35 +18,36 @@ SCRIPTS = PACKAGE / "export"
 class Exporter:
     def __init__(self, root: Path, say: Callable[[str], None]) -> None:
         self.root, self.say = root, say
-        self.python = root / "env" / "bin" / "python"
 
     def to_onnx(self, source: Path, target: Path, kind: str, size: int) -> str:
         """Returns the script's account of its check against the source model."""
-        self._prepare()
-        output = _run(self.python, "-P", SCRIPTS / "to_onnx.py", source, target, kind, size)
-        return output.splitlines()[-1]
+        python, script = self.environment(), SCRIPTS / "to_onnx.py"
+        return _run(python, "-P", script, source, target, kind, size).splitlines()[-1]
 
     def to_gguf(self, source: Path, target: Path, size: int) -> None:
-        self._prepare()
-        _run(self.python, "-P", SCRIPTS / "to_gguf.py", source, target, self._llama_cpp(), size)
+        python, script = self.environment(), SCRIPTS / "to_gguf.py"
+        _run(python, "-P", script, source, target, self._llama_cpp(python), size)
 
-    def _prepare(self) -> None:
+    def environment(self) -> Path:
+        """Its Python."""
+        python = self.root / "env" / "bin" / "python"
         wanted, done = SCRIPTS / "requirements.txt", self.root / "env" / "installed.txt"
-        if self.python.exists() and done.exists() and done.read_text() == wanted.read_text():
-            return
+        if python.exists() and done.exists() and done.read_text() == wanted.read_text():
+            return python
         self.say("Making the export environment. It holds PyTorch and takes a few minutes, once.")
         _run(sys.executable, "-m", "venv", "--clear", self.root / "env")
-        _run(self.python, "-m", "pip", "install", "--no-compile", "-r", wanted)
+        _run(python, "-m", "pip", "install", "--no-compile", "-r", wanted)
         shutil.copyfile(wanted, done)
+        return python
 
-    def _llama_cpp(self) -> Path:
+    def _llama_cpp(self, python: Path) -> Path:
         """The converter that matches the runtime is in that runtime's source package."""
         release = f"llama_cpp_python-{version('llama-cpp-python')}"
         folder = self.root / release
         if not folder.exists():
             self.say("Fetching llama.cpp's converter.")
             options = ["--no-deps", "--no-binary", "llama-cpp-python", "--dest", self.root]
-            _run(self.python, "-m", "pip", "download", release.replace("-", "=="), *options)
+            _run(python, "-m", "pip", "download", release.replace("-", "=="), *options)
             archive, unpacked = self.root / f"{release}.tar.gz", self.root / "unpacked"
             with tarfile.open(archive) as tar:
                 tar.extractall(unpacked, filter="data")

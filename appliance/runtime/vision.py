@@ -45,12 +45,12 @@ class ImageModel:
         wanted = [f"layer_{number}" for number in self.layers]
         if missing := [name for name in wanted if name not in self.graph.outputs]:
             raise SetupError(f"The encoder '{self.name}' has no {missing[0].replace('_', ' ')}.")
-        pooled, *layers = self.graph.run(["pooled", *wanted], pixel_values=self._pixels(image))
+        pooled, *layers = self.graph.run(["pooled", *wanted], pixel_values=self.pixels(image))
         return Encoding(pooled, tuple(map(_as_grid, layers)))
 
     def classify(self, image: Image.Image) -> dict[str, float]:
         """A classifier's logits, by its own class names."""
-        (logits,) = self.graph.run(["logits"], pixel_values=self._pixels(image))
+        (logits,) = self.graph.run(["logits"], pixel_values=self.pixels(image))
         return dict(zip(self.facts["classes"], logits.tolist(), strict=True))
 
     def embed_texts(self, texts: Sequence[str]) -> Vector:
@@ -66,7 +66,7 @@ class ImageModel:
             vectors += graph.run(["pooled"], input_ids=np.array(ids, np.int64))
         return unit(np.array(vectors))
 
-    def _pixels(self, image: Image.Image) -> Vector:
+    def pixels(self, image: Image.Image) -> Vector:
         # The whole frame is squeezed in. A centre crop could cut off the lesion.
         square = image.resize((self.facts["size"],) * 2, Image.Resampling.BICUBIC)
         mean, std = (np.array(self.facts[key], np.float32) for key in ("mean", "std"))

@@ -1,0 +1,78 @@
+"""Times the appliance's own work, and notes the calls that a peer has to repeat."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+from appliance.domain import Case
+from appliance.pipeline import Pipeline
+from appliance.protocols.panel import Panel
+from appliance.runtime.llama import projector
+from appliance.runtime.llama.model import lettered, rotations
+
+Stage = list[tuple[str, int]]  # independent calls: a prompt, and the tokens to write
+
+
+def seconds(work: Callable[..., object], *arguments: Any) -> float:
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
+@contextmanager
+def native_time() -> Iterator[list[float]]:
+    """Collects the time spent inside the two runtimes."""
+    import llama_cpp
+    import onnxruntime  # after `appliance`, which turns its telemetry off
+
+    spent: list[float] = []
+
+    def timed(real: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            start, result = time.perf_counter(), real(*arguments)
+            spent.append(time.perf_counter() - start)
+            return result
+
+        return call
+
+    owners = {
+        "run": onnxruntime.InferenceSession,
+        "llama_decode": llama_cpp,
+        "mtmd_helper_eval_chunk_single": llama_cpp.mtmd_cpp,
+    }
+    with ExitStack() as stack:
+        for name, owner in owners.items():
+            stack.enter_context(patch.object(owner, name, timed(getattr(owner, name))))
+        yield spent
+
+
+def panel_calls(pipeline: Pipeline, case: Case) -> tuple[float, list[Stage]]:
+    """The panel's time on a case, and its calls.
+
+    The peers show SmolVLM a small picture twice, as a tile and as an overview, and cannot be told
+    not to. So here ours does too, and all read the same tokens.
+    """
+    model, stages = pipeline.models.language(pipeline.models.default_language), list[Stage]()
+    generate, score = model.generate, model.score
+    model.score(None, [])  # drops the last picture, which may be this one
+
+    def generating(picture: Any, requests: Any) -> Any:
+        filled = generate(picture, requests)
+        stages.append([(r.prompt, f.tokens) for r, f in zip(requests, filled, strict=True)])
+        return filled
+
+    def scoring(picture: Any, questions: Any) -> Any:
+        orders = [(q.prompt, order) for q in questions for order in rotations(sorted(q.options))]
+        stages.append([(lettered(prompt, order), 1) for prompt, order in orders])
+        return score(picture, questions)
+
+    panel = Panel(pipeline.look_at(case), pipeline.protocol.rules, lambda _: None)
+    panel.tools.use_all(["concepts"])  # not a language-model call, so not timed
+    with (
+        patch.object(model, "generate", generating),
+        patch.object(model, "score", scoring),
+        patch.object(projector, "OVERVIEW", "no such token"),
+    ):
+        return seconds(pipeline.hear, panel), stages
