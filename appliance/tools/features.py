@@ -15,12 +15,11 @@ from appliance.runtime.vision import unit
 # Raise this with any change that can move a feature or a quality measure: decoding, resizing or
 # pooling. It voids every cached feature and every commissioning.
 VERSION = 1
-STATISTICS = 3  # a layer's rows in the vector: see `pool`
 
 
 @dataclass(frozen=True)
 class Features:
-    layered: NDArray[np.float16]  # (STATISTICS, the widths of all layers)
+    layered: NDArray[np.float16]  # the three rows of `pool`, all layers side by side
     pooled: NDArray[np.float16]
     caption: Vector  # the image-text encoder's unit vector
     grids: tuple[Vector, ...] = ()  # patch vectors, for the heat map; never cached
