@@ -9,6 +9,7 @@ import resource
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
@@ -22,7 +23,7 @@ from appliance.runtime.models import Models
 from appliance.tables.labels import read_labels
 from benchmarks import peers
 from benchmarks.first_word import first_word
-from benchmarks.stopwatch import native_time, panel_calls, seconds
+from benchmarks.stopwatch import drop_picture, native_time, panel_calls, seconds
 
 TASK = "melanoma-vs-nevus"
 APPLIANCE = [sys.executable, "-m", "appliance"]
@@ -36,19 +37,19 @@ def against(ours: float, peer: float, cases: int) -> Figures:
     return {"ratio": peer / ours, "ours_seconds": ours, "peer_seconds": peer, "cases": cases}
 
 
-def judge(pipeline: Pipeline, cases: list[Case]) -> tuple[list[float], list[Assessment]]:
-    results = list[Assessment]()
-    return [seconds(lambda c: results.append(pipeline.assess(c)), c) for c in cases], results
+def judge(pipeline: Pipeline, case: Case) -> tuple[float, Assessment]:
+    drop_picture(pipeline.models)
+    start, result = time.perf_counter(), pipeline.assess(case)
+    return time.perf_counter() - start, result
 
 
 def whole_cases(full: Pipeline, cases: list[Case], few: int) -> Figures:
-    """One protocol after another. Case by case, the second would find the image already read."""
     auto, single = (
         Pipeline(full.models, TASK, name, full.commissioning) for name in ("auto", "single")
     )
     with native_time() as inside:
-        slow, argued = judge(full, cases)
-    quick, screened = judge(auto, cases)
+        slow, argued = zip(*(judge(full, case) for case in cases), strict=True)
+    quick, screened = zip(*(judge(auto, case) for case in cases), strict=True)
     return {
         # Means, since the median of `auto` is that of a case which the tools settle.
         "auto_vs_contrastive": against(fmean(quick), fmean(slow), len(cases))
@@ -57,7 +58,7 @@ def whole_cases(full: Pipeline, cases: list[Case], few: int) -> Figures:
             "same_outcome": sum(a.label == b.label for a, b in zip(argued, screened, strict=True)),
         },
         "contrastive_seconds": median(slow),
-        "one_look_seconds": median(judge(single, cases[:few])[0]),
+        "one_look_seconds": median(judge(single, case)[0] for case in cases[:few]),
         "share_outside_runtimes": 1 - sum(inside) / sum(slow),
         "peak_memory_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
     }

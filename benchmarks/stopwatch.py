@@ -11,6 +11,7 @@ from appliance.pipeline import Pipeline
 from appliance.protocols.panel import Panel
 from appliance.runtime.llama import projector
 from appliance.runtime.llama.model import lettered, rotations
+from appliance.runtime.models import Models
 
 Stage = list[tuple[str, int]]  # independent calls: a prompt, and the tokens to write
 
@@ -19,6 +20,11 @@ def seconds(work: Callable[..., object], *arguments: Any) -> float:
     start = time.perf_counter()
     work(*arguments)
     return time.perf_counter() - start
+
+
+def drop_picture(models: Models) -> None:
+    """The model keeps the last picture that it read, and the next case may be the same one."""
+    models.language(models.default_language).score(None, [])
 
 
 @contextmanager
@@ -56,7 +62,7 @@ def panel_calls(pipeline: Pipeline, case: Case) -> tuple[float, list[Stage]]:
     """
     model, stages = pipeline.models.language(pipeline.models.default_language), list[Stage]()
     generate, score = model.generate, model.score
-    model.score(None, [])  # drops the last picture, which may be this one
+    drop_picture(pipeline.models)
 
     def generating(picture: Any, requests: Any) -> Any:
         filled = generate(picture, requests)
