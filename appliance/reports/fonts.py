@@ -1,5 +1,6 @@
 """Finds a font for each character, so that a name in any script reaches the PDF."""
 
+import re
 import unicodedata
 from functools import cache
 from itertools import groupby
@@ -10,12 +11,15 @@ import matplotlib
 from matplotlib import font_manager, ft2font
 from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.cidfonts import UnicodeCIDFont
-from reportlab.pdfbase.ttfonts import TTFError, TTFont
+from reportlab.pdfbase.ttfonts import TTFError, TTFont, shapeStr
 
 FONT = "DejaVuSans"  # Latin, Greek, Cyrillic, Armenian, Georgian, Hebrew and Arabic
 _OWN = str(Path(matplotlib.get_data_path(), "fonts", "ttf", f"{FONT}.ttf"))
 # Fonts that PDF viewers supply, with an encoding that tells what each can show.
 EAST_ASIAN = (("STSong-Light", "gbk"), ("HeiseiMin-W3", "cp932"), ("HYSMyeongJo-Medium", "cp949"))
+# From Devanagari to Myanmar, and Khmer: their letters join, and vowels change places.
+BRAHMIC = re.compile("[\u0900-\u109f\u1780-\u17ff]")
+LETTER = re.compile(f"{BRAHMIC.pattern}[\u200c\u200d]*|.")  # a joiner stays in its letter's font
 
 pdfmetrics.registerFont(TTFont(FONT, _OWN))
 
@@ -23,8 +27,12 @@ pdfmetrics.registerFont(TTFont(FONT, _OWN))
 def in_fonts(text: str) -> str:
     """ReportLab markup for plain text. A character that no font has is shown by its number."""
     runs = []
-    for font, group in groupby(_left_to_right(" ".join(text.split())), key=_font_for):
+    letters = LETTER.findall(_left_to_right(" ".join(text.split())))
+    for font, group in groupby(letters, key=lambda letter: _font_for(letter[0])):
         run = "".join(group)
+        if font and BRAHMIC.search(run):
+            # By run: a paragraph's own shaping takes one font for a word and its punctuation.
+            run = shapeStr(run, font, 10)
         shown = escape(run) if font else "".join(f"[U+{ord(char):04X}]" for char in run)
         runs.append(f'<font name="{font or FONT}">{shown}</font>')
     return "".join(runs)
@@ -44,7 +52,9 @@ def _left_to_right(text: str) -> str:
 def _font_for(char: str) -> str | None:
     if ord(char) in _characters(_OWN):
         return FONT
-    for path in _installed():
+    # Fonts borrow a few letters from other scripts, so a script's own font comes first.
+    own = f"NotoSans{unicodedata.name(char, '').partition(' ')[0].title()}-Regular"
+    for path in sorted(_installed(), key=lambda path: own not in path):
         if ord(char) in _characters(path) and _embeddable(path):
             return Path(path).stem
     for name, encoding in EAST_ASIAN:
