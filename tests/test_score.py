@@ -95,10 +95,17 @@ def test_a_folder_with_faults_and_a_cases_table(site, store, tmp_path):
             "GPU was asked for",
         ),
         (["--task", DEMO, "--scheduler", "tcp://cluster.invalid:8786"], {}, "needs TLS"),
+        (["--task", DEMO, "--scheduler", "tls://127.0.0.1:{port}"], {}, "`client` certificate"),
+        (
+            ["--task", DEMO, "--scheduler", "tcp://127.0.0.1:{port}"],
+            {"DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True"},
+            "requires encryption",
+        ),
     ],
 )
 def test_what_cannot_start_exits_with_2(site, tmp_path, words, environment, message):
     environment = {name: value.format(tmp=tmp_path) for name, value in environment.items()}
+    words = [word.format(port=free_port()) for word in words]
     done = run("score", write_shapes(tmp_path / "in", 1), *words, **environment)
     assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
 
@@ -130,10 +137,29 @@ def test_ten_kills_end_in_the_results_of_one_clean_run(site, store, tmp_path, cl
     assert (tmp_path / "out.csv").read_text() == clean[1]
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_results(site, store, tmp_path, clean):
+@pytest.fixture
+def cluster_certificate(tmp_path, monkeypatch):
+    """One self-signed certificate for all, in the settings that docs/scoring.md gives."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    certificate, key = tmp_path / "cluster.pem", tmp_path / "cluster.key"
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=cluster"]
+    subprocess.run([*request, "-keyout", key, "-out", certificate], check=True)
+    own = {"cert": str(certificate), "key": str(key)}
+    tls = {"ca-file": str(certificate), "scheduler": own, "worker": own, "client": own}
+    config = tmp_path / "dask.yaml"
+    config.write_text(
+        json.dumps({"distributed": {"comm": {"require-encryption": True, "tls": tls}}})
+    )
+    monkeypatch.setenv("DASK_CONFIG", str(config))
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_results(
+    site, store, tmp_path, clean, cluster_certificate
+):
     pytest.importorskip("distributed")
     port = free_port()
-    address, dask = f"tcp://127.0.0.1:{port}", [sys.executable, "-m", "dask"]
+    address, dask = f"tls://127.0.0.1:{port}", [sys.executable, "-m", "dask"]
     worker = [
         *dask,
         "worker",
@@ -150,6 +176,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(site, store, tmp_p
     scheduler = [
         *dask,
         "scheduler",
+        "--protocol",
+        "tls",
         "--host",
         "127.0.0.1",
         "--port",

@@ -59,12 +59,28 @@ def on_cluster(address: str, pipeline: Pipeline, say: Callable[[str], None]) -> 
         exclude={"threads", "server", "pacs", "watch"}
     )
     assignment = Assignment(settings, pipeline.task.name, pipeline.protocol.name, pipeline.identity)
+    _check_security(tls=urlsplit(address).scheme == "tls")
     try:
         client = distributed.Client(address, direct_to_workers=False, set_as_default=False)
     except (OSError, TypeError, RuntimeError) as error:
         raise SetupError(f"The scheduler cannot be reached: {error}") from None
     with client:
         yield _Coordinator(client, assignment, pipeline, say).judge
+
+
+def _check_security(tls: bool) -> None:
+    """On these faults Dask's client fails obscurely, and then hangs for a minute."""
+    from distributed import Security
+
+    where = "`distributed.comm.tls` in Dask's configuration"
+    try:
+        security = Security().get_connection_args("client")
+    except OSError as error:
+        raise SetupError(f"The certificates under {where} cannot be read: {error}") from None
+    if security["require_encryption"] and not tls:
+        raise SetupError("Dask's configuration requires encryption, so use tls://HOST:PORT.")
+    if tls and security["ssl_context"] is None:
+        raise SetupError(f"TLS needs a `ca-file` and a `client` certificate under {where}.")
 
 
 class _Coordinator:
