@@ -6,6 +6,7 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.font_manager import findSystemFonts
 from pypdf import PdfReader
 from reportlab.platypus import Paragraph, SimpleDocTemplate
 
@@ -14,10 +15,9 @@ from appliance.reports.signed_pdf import BODY
 
 
 def runs(text):
-    markup = in_fonts(text)
-    if "NotoSans" not in markup:
+    if not any("NotoSansTamil" in path for path in findSystemFonts()):
         pytest.skip("needs fonts-noto-core")
-    return re.findall(r'<font name="(.*?)">(.*?)</font>', markup)
+    return re.findall(r'<font name="(.*?)">(.*?)</font>', in_fonts(text))
 
 
 def test_a_conjunct_is_one_glyph_and_its_comma_stays_a_comma():
