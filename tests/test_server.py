@@ -1,6 +1,5 @@
 """The running server: its guards, and what survives a crash."""
 
-import os
 import re
 import shutil
 import socket
@@ -180,8 +179,9 @@ def test_a_full_disk_loses_nothing(commissioned, tmp_path):
             second = submit(server, "single", seed=1001)
             wait_until_running(server, second)
             server.store.scrub()
-            space = os.statvfs(disk)
-            (disk / "filler").write_bytes(bytes(space.f_bavail * space.f_frsize))
+            # More than fits, since the running server changes how much is free.
+            with pytest.raises(OSError, match="No space left"):
+                (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).total))
             refused = client.post("/own/tray/case", content=bytes(10**6))
             assert refused.status_code == 507 and "Nothing was saved" in refused.text
             (disk / "filler").unlink()
