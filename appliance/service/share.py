@@ -33,7 +33,7 @@ class Share:
                 self._asked, name = time.monotonic(), path.name
                 if name.startswith(".") or name.lower().endswith(UNFINISHED):
                     continue
-                if stamp := _stamp(path):
+                if stamp := stamp_of(path):
                     found[path] = stamp
                 else:
                     closed += os.path.isdir(path)  # noqa: PTH112 (never raises)
@@ -49,7 +49,7 @@ class Share:
                 while part := file.read(2**20):  # a slow line is not a silent one
                     self._asked = time.monotonic()
                     parts.append(part)
-                return b"".join(parts) if _stamp(path) == stamp else None
+                return b"".join(parts) if stamp_of(path) == stamp else None
         except OSError:
             return None
 
@@ -74,7 +74,7 @@ class Share:
             self._asked = None
 
 
-def _stamp(path: Path) -> Stamp | None:
+def stamp_of(path: Path) -> Stamp | None:
     try:
         status = path.stat()
     except OSError:

@@ -123,7 +123,8 @@ class FolderWatch:
 
     def _is_ready(self, path: Path, quiet: float) -> bool:
         try:
-            return quiet >= 1 and (not self._filing.awaits_row(path) or quiet >= PATIENCE)
+            settled = quiet >= 1 and self._filing.is_settled(path)
+            return settled and (not self._filing.awaits_row(path) or quiet >= PATIENCE)
         except SetupError as error:
             self._trouble.append(error)
             return False

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import time
 from collections import Counter
 
 import pytest
@@ -48,16 +49,38 @@ def test_watched_files_wait_for_their_table_and_a_broken_one_holds_up_only_its_o
     (tmp_path / "in/mon/List.CSV").write_text("file,patient_id,lesion\na.png,P1,L1\n")
     (tmp_path / "in/tue/list.csv").write_text("file,patient_id,date\na.png,SECRET,SECRET\n")
     with pytest.raises(SetupError, match=r"cannot be read \(line 2\)") as raised:
-        watcher.scan()
+        settle(watcher)
     assert filed(store) == {"mon/a.png": ("p1", "L1")} and "SECRET" not in str(raised.value)
     (tmp_path / "in/tue/list.csv").write_text("file,patient_id\na.png,P2\n")
     monkeypatch.setattr(watch, "PATIENCE", 1)
-    watcher.scan()
+    settle(watcher)
     assert filed(store) == {
         "mon/a.png": ("p1", "L1"),
         "mon/b.png": (None, None),
         "tue/a.png": ("p2", None),
     }
+
+
+@pytest.mark.parametrize("cut_off", ["100", '"100'])
+def test_a_row_counts_once_it_has_stood_although_its_table_never_rests(
+    store, tmp_path, monkeypatch, cut_off
+):
+    (folder := tmp_path / "in").mkdir()
+    watcher = FolderWatch(store, Watch(folder=folder, task=DEMO, table="list.csv"))
+
+    def scan(second, rows):
+        (folder / "list.csv").write_text(f"file,patient_id\n{rows}")
+        with monkeypatch.context() as clock:
+            clock.setattr(time, "monotonic", lambda: second)
+            watcher.scan()
+        return filed(store)
+
+    (folder / "a.png").write_bytes(IMAGE)
+    assert not scan(0, "")
+    assert not scan(11, f"a.png,{cut_off}")
+    assert not scan(12, "a.png,100234\n")
+    assert not scan(18, "a.png,100234\nb.png,7\n")
+    assert scan(23, "a.png,100234\nb.png,7\nc.png,8\n") == {"a.png": ("100234", None)}
 
 
 def submit(store, files, pattern=""):
