@@ -9,10 +9,11 @@ from typing import Any, Self
 from appliance import __version__
 from appliance.classifier.attribution import heat_map
 from appliance.classifier.familiarity import familiarity
-from appliance.commissioning import archive
+from appliance.classifier.kinds import is_more_like
+from appliance.commissioning import archive, versions
 from appliance.commissioning.binding import panel_binding, present_binding, same_numbers
 from appliance.commissioning.record import Commissioning
-from appliance.config.tasks import load_task, modalities
+from appliance.config.tasks import DERMATOSCOPE, load_task, modalities
 from appliance.decision.calibration import MOVED, lapse
 from appliance.decision.decide import decide
 from appliance.decision.panel_weight import panel_note
@@ -45,6 +46,8 @@ from appliance.vision.quality import measure_quality
 from appliance.vision.recipe import first_recipe
 from appliance.vision.zero_shot import captions, phrases, seen_as
 
+Loader = Callable[[Path, str], Commissioning | None]
+
 
 class Pipeline:
     def __init__(
@@ -52,7 +55,7 @@ class Pipeline:
         services: Services,
         task: str | Task,
         protocol: str | None = None,
-        load: Callable[[Path, str], Commissioning | None] = archive.load,
+        load: Loader = archive.load,
     ) -> None:
         settings = services.settings
         load_plugins(settings)
@@ -71,6 +74,7 @@ class Pipeline:
         panels = self.calibration.panels if self.calibration and not self.lapse else {}
         self.weight = panels.get(self.protocol.panel or "")
         self.recipe = self.in_force and (self.in_force.calibration.recipe or first_recipe(settings))
+        self._dermoscopy = self._dermoscopy_library(load)
         names = (
             [p.encoder for p in self.recipe.parts]
             if self.recipe
@@ -91,12 +95,21 @@ class Pipeline:
             commissioning=self.in_force.calibration.id if self.in_force else None,
         )
 
+    def _dermoscopy_library(self, load: Loader) -> Commissioning | None:
+        """Photographs vary so much that dermoscopy is familiar among them, and needs its own check."""
+        home = self.services.settings.home
+        if self.in_force and self.task.modality != "dermoscopy":
+            for other in versions.for_other_skin_images(home, self.task):
+                if other.modality == "dermoscopy":
+                    return load(home, other.name)
+        return None
+
     @property
     def identity(self) -> str:
         """Equal for two pipelines that give the same readings."""
         budget = self.services.settings.case_tokens, self.services.settings.context_tokens
         weight = self.weight and self.weight.model_dump()
-        made_by = self.provenance.model_dump()
+        made_by = self.provenance.model_dump(), self._dermoscopy and self._dermoscopy.calibration.id
         return fingerprint(
             sorted(Reading.model_fields), made_by, self.binding, weight, budget, self.names
         )
@@ -199,6 +212,9 @@ class Pipeline:
                 "heat_map": heat_map(found.contrast(*ranked(look.scores)[:2])),
             }
             seen = seen or usual.looks_like
+            if not seen and (other := self._dermoscopy):
+                like = is_more_like(other.classifier, found.classifier, self.task.modality, vector)
+                seen = DERMATOSCOPE if like else None
         counts = lesion and (not found or found.recipe.on_lesion)
         tools = ["classifier", "similar_cases"] if found else ["classifier"]
         return Reading(

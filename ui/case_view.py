@@ -6,7 +6,7 @@ from appliance.commissioning import archive
 from appliance.commissioning.record import CalibrationRecord
 from appliance.domain import Assessment, Label, Task, Turn, fingerprint, ranked
 from appliance.service.good_tasks import tasks_of
-from appliance.store import filing, jobs, visits
+from appliance.store import jobs, visits
 from appliance.store.accounts import User
 from appliance.ui.argument_view import ArgumentView
 from appliance.ui.station import Station
@@ -23,7 +23,7 @@ class CaseView:
             self.busy = bool(job and job.state in ("queued", "running")) or visits.is_busy(
                 db, visit
             )
-            self.stranger = filing.against_record(db, visit.lead.context, visit.lead.filing)
+            self.stranger = visits.against_record(db, visit)
         self.station, self.case = station, next(view for view in visit.views if view.id == number)
         self.read_only, self.hidden = user.read_only, visit.hidden_from(user)
         self.working = self.busy or visit.waiting

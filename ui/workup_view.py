@@ -32,14 +32,16 @@ class WorkupView:
         if self.case.chart is None:
             raise Refused("This case has no work-up.")
         self.chart = chart = self.case.chart.for_clinicians()
-        self.hidden = visits.find(station.store, number).hidden_from(user)
+        self.visit = visits.find(station.store, number)
+        self.hidden = self.visit.hidden_from(user)
         self.busy = bool(job and job.state in ("queued", "running"))
         self.editable = not (self.case.signature or user.read_only)
         self.step = chart.proposal if chart.waits and not (self.busy or chart.stale) else None
         self.result = None if self.hidden or self.busy else self.chart.result
 
     def render(self, name: str) -> str:
-        return self.station.render(name, view=self, case=self.case, chart=self.chart)
+        values = {"case": self.case, "visit": self.visit, "chart": self.chart}
+        return self.station.render(name, view=self, **values)
 
     @property
     def version(self) -> str:

@@ -1,6 +1,5 @@
 """The site's confirmed cases: labels, features and thumbnails, but no names or full images."""
 
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,14 +7,11 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from appliance.domain import Array, Case, Context, Frozen, Role
 from appliance.domain.base import added
 from appliance.vision.recipe import Recipe
 from appliance.vision.sketch import Sketches, sketch
-
-THUMBNAIL = 256  # pixels a side
 
 
 class Entry(Frozen):
@@ -83,10 +79,3 @@ class Library:
     @cached_property
     def _sketches(self) -> Sketches:
         return Sketches(self.arrays["sketches"])
-
-
-def thumbnail(image: Image.Image) -> bytes:
-    small, file = image.copy(), io.BytesIO()
-    small.thumbnail((THUMBNAIL, THUMBNAIL))
-    small.save(file, "JPEG", quality=85)
-    return file.getvalue()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from appliance.classifier.library import Entry, Library, thumbnail
+from appliance.classifier.library import Entry, Library
 from appliance.commissioning.binding import tools_binding
 from appliance.config.arrays import load_arrays
 from appliance.decision.screening import FLOORS, is_frontal
@@ -22,6 +22,7 @@ from appliance.domain import (
     UnreadableFile,
     fingerprint,
 )
+from appliance.imaging.thumbnail import small_jpeg
 from appliance.runtime.cache import owner_mark
 from appliance.runtime.hardware import on_all_cores
 from appliance.runtime.services import Services
@@ -226,7 +227,7 @@ def _read(
         modality=seen_as(services, task, image, described.get("caption")),
         **{name: described[name].item() for name in ("lesions", "area") if name in described},
     )
-    return Candidate(entry, labelled.name, sketch(image), thumbnail(image), labelled), new
+    return Candidate(entry, labelled.name, sketch(image), small_jpeg(image), labelled), new
 
 
 def _one_of_each(

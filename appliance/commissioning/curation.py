@@ -79,9 +79,9 @@ def annotate(
                 ) from None
         elif not earlier:
             raise Refused(f"{pattern} has no name or mark to remove.")
+        with store.write() as db:  # first, so that a kill cannot leave a note that nobody made
+            audit.record(db, user, "pattern noted", task=task, pattern=pattern, artefact=artefact)
         save_notes(store.home, task, notes)
-    with store.write() as db:
-        audit.record(db, user, "pattern noted", task=task, pattern=pattern, artefact=artefact)
     if name is None:
         return f"{pattern} has no name or mark now."
     if artefact:

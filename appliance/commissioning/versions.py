@@ -13,7 +13,8 @@ from appliance.classifier.library import Entry
 from appliance.commissioning import archive
 from appliance.commissioning.record import Approval, CalibrationRecord, Commissioning
 from appliance.config.files import replacing, write_text
-from appliance.domain import Frozen, Refused, SetupError
+from appliance.config.tasks import shows_skin
+from appliance.domain import Frozen, Refused, SetupError, Task
 from appliance.store import Store, audit
 from appliance.store.database import now
 
@@ -81,6 +82,14 @@ def in_force(home: Path, task: str) -> CalibrationRecord | None:
         return archive.load_calibration(home, task)
     except SetupError:
         return None  # another version is the cure for a damaged file
+
+
+def for_other_skin_images(home: Path, task: Task) -> list[Task]:
+    """The tasks in force for another kind of skin image. Those with most diagnoses come first."""
+    names = commissioned_tasks(home) if shows_skin(task) else []
+    records = filter(None, (in_force(home, name) for name in names if name != task.name))
+    others = [r.task for r in records if shows_skin(r.task) and r.task.modality != task.modality]
+    return sorted(others, key=lambda other: -len(other.labels))
 
 
 def next_number(home: Path, task: str) -> int:

@@ -8,7 +8,7 @@ from appliance.domain import Frozen, Label, SetupError, Task
 
 # In place of a modality: an image without colour; one far from all of the site's own; and a
 # clinical photograph, as a dermoscopy library recognises it.
-GREY, UNLIKE, PHOTOGRAPH = "grey", "unlike", "photograph"
+GREY, UNLIKE, PHOTOGRAPH, DERMATOSCOPE = "grey", "unlike", "photograph", "dermatoscope"
 
 
 class Modality(Frozen):

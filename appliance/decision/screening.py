@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from appliance.classifier.library import Entry
-from appliance.config.tasks import GREY, PHOTOGRAPH, UNLIKE, modalities
+from appliance.config.tasks import DERMATOSCOPE, GREY, PHOTOGRAPH, UNLIKE, modalities
 from appliance.domain import Appearance, Doubt, Frozen, Reason, Task, plain
 
 # Measure -> its floor before commissioning, and the word for an image below it.
@@ -48,6 +48,8 @@ class Screen(Frozen):
     def _by_look(self, task: Task, seen: str | None) -> str | None:
         if seen == PHOTOGRAPH:
             return "It looks like a clinical photograph."
+        if seen == DERMATOSCOPE:
+            return "It looks more like the site's dermoscopy images."
         if task.modality and seen == UNLIKE:
             return "It is nothing like the images that the task was commissioned on."
         if not task.modality or not seen:

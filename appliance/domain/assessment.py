@@ -28,6 +28,7 @@ class Reason(StrEnum):
     SKIN_TYPE_NOT_COVERED = "skin_type_not_covered"
     PANEL_DISAGREES = "panel_disagrees"
     VIEWS_DISAGREE = "views_disagree"
+    TASK_NOT_CHOSEN = "task_not_chosen"
     MALFORMED_OUTPUT = "malformed_output"
     BUDGET_SPENT = "budget_spent"
     UNREADABLE_FILE = "unreadable_file"

@@ -14,6 +14,11 @@ ReviewKind = Literal["first_read", "accept", "amend", "reject", "pathology", "co
 Plan = Literal["discharge", "review", "excise"]
 
 
+class Flag(Frozen):
+    concern: str
+    words: str  # that raised it
+
+
 class Review(Frozen):
     format: Literal[1] = 1
     kind: ReviewKind
@@ -28,6 +33,7 @@ class Review(Frozen):
     suggested: str | None = added()  # the title of what the appliance had suggested
     plan: Plan | None = added()
     due: date | None = added()  # of a review
+    red_flags: tuple[Flag, ...] = added(())  # as the signer was shown them
 
     @property
     def diagnosis(self) -> str | None:

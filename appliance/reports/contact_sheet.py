@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from appliance.classifier.library import thumbnail
 from appliance.config.files import write_text
 from appliance.domain import Assessment, Task, UnreadableFile
 from appliance.imaging import read_picture
+from appliance.imaging.thumbnail import small_jpeg
 from appliance.reports.pages import data_uri, render
 from appliance.runtime.hardware import on_all_cores
 
@@ -30,4 +30,4 @@ def _thumbnail(result: Assessment) -> str | None:
     except UnreadableFile:
         return None
     unchanged = picture and picture.digest == result.provenance.image_hash
-    return data_uri("jpeg", thumbnail(picture.preview)) if picture and unchanged else None
+    return data_uri("jpeg", small_jpeg(picture.preview)) if picture and unchanged else None

@@ -104,7 +104,7 @@ def signed_report(case: StoredCase, reviews: Sequence[Review], image: bytes | No
         reviews=tuple(reviews),
         assessment=case.assessment,
         image=image if case.digest else None,
-        **workup_fields(case, signature.at),
+        **workup_fields(case, signature),
     )
 
 

@@ -3,15 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from appliance import red_flags
 from appliance.domain import Frozen
 from appliance.domain.chart import Chart, Request
+from appliance.domain.review import Flag, Review
 from appliance.store.cases import StoredCase
-
-
-class Flag(Frozen):
-    concern: str
-    words: str  # that raised it
 
 
 class JudgedImage(Frozen):
@@ -53,14 +48,15 @@ class WorkupSection(Frozen):
             )
 
 
-def workup_fields(case: StoredCase, signed_at: str) -> dict[str, Any]:
-    chart, raised = case.chart, red_flags.in_record(case.context.history, case.chart)
-    chart = chart and chart.as_of(signed_at)  # a later result is none that the signer saw
+def workup_fields(case: StoredCase, signature: Review) -> dict[str, Any]:
+    chart = case.chart and case.chart.as_of(
+        signature.at
+    )  # a later result is none that the signer saw
     if chart and not chart.as_signed:  # what has been signed never changes
         chart = chart.for_clinicians()
     return {
         "workup": chart,
-        "red_flags": tuple(Flag(concern=each.flag.concern, words=each.words) for each in raised),
+        "red_flags": signature.red_flags,
         "added_images": tuple(
             JudgedImage(case=each.case, file=each.file, task=each.task, result=each.said)
             for each in (chart.images if chart else ())

@@ -12,6 +12,7 @@ from appliance.imaging import display_name
 from appliance.service.share import Stamp, stamp_of
 from appliance.tables.cases import CaseTable, NoRowFits
 from appliance.tables.filing import PathPattern
+
 Row = tuple[Context, Filing]
 
 
@@ -23,6 +24,7 @@ class FolderFiling:
         self._read: dict[Path, CaseTable | SetupError | None] = {}
         self._changed: dict[Path, float] = {}  # when each table was last seen to change
         self._heard: dict[Path, tuple[Row | None, float]] = {}  # a waiting file's row, since when
+
     def images(self, found: dict[Path, Stamp]) -> dict[Path, Stamp]:
         """Takes note of a listing, and returns it without its tables."""
         if not self.watch.table:

@@ -122,7 +122,8 @@ class Worker:
         def on_look(reading: Reading) -> None:
             with store.write() as db:
                 early = decide_alone(db, stored, reading, pipeline.calibration)
-            if early and alone:  # another view could still withdraw it
+            # Another view could still withdraw it, and so would a task that nobody chose.
+            if early and alone and stored.asked in (None, stored.task):
                 tell(early)
 
         case = intake.open_case(store, stored)

@@ -4,7 +4,7 @@ from datetime import date
 
 from appliance.domain import Context, Filing, Refused, fingerprint, patient_key
 from appliance.domain.filing import alike, lesion_key
-from appliance.store import audit, cases, filing, results, reviews, visits, workups
+from appliance.store import audit, cases, filing, flags, results, reviews, visits, workups
 from appliance.store.accounts import User
 from appliance.store.cases import StoredCase
 from appliance.store.database import Db, Store
@@ -112,6 +112,7 @@ def correct(
                 reviews.note_correction(db, user, view, f"Changed: {', '.join(said)}.")
             elif view.state != "workup" and (JUDGED_WITH & {*changed} or not view.digest):
                 _judge_afresh(db, user, view)
+            flags.note(db, view.id)
             audit.record(db, user.name, "moved" if moves else "corrected", view.id, changed=said)
     return said
 

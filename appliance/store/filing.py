@@ -6,6 +6,7 @@ from typing import Any
 from appliance.domain import Context, Filing, patient_key
 from appliance.domain.case import differences
 from appliance.domain.filing import lesion_key, searchable
+from appliance.store import flags
 from appliance.store.database import Db
 
 MAX_VIEWS = 12  # images that are brought together as one visit
@@ -114,6 +115,7 @@ def elect(db: Db, number: int) -> None:
         WHERE visit = (SELECT visit FROM cases WHERE id = ?)""",
         (number,),
     )
+    flags.note(db, number)
 
 
 def note_later_visits(db: Db, patient: str | None) -> None:

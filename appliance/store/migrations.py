@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import date
 
 from appliance.domain.filing import searchable
+from appliance.store.flags import has_red_flag
 
 V1 = (
     """CREATE TABLE users (
@@ -150,7 +151,17 @@ V5 = (
         case_id INTEGER PRIMARY KEY REFERENCES cases ON DELETE CASCADE, data BLOB NOT NULL)""",
 )
 
-MIGRATIONS = (V1, V2, V3, V4, V5)
+V6 = (
+    "ALTER TABLE cases ADD COLUMN flagged INTEGER NOT NULL DEFAULT 0",  # its visit has a red flag
+    """UPDATE cases SET flagged = 1 WHERE visit IN (SELECT visit FROM cases
+        LEFT JOIN workups ON case_id = id
+        WHERE signed IS NULL AND has_red_flag(json_extract(context, '$.history'), chart))""",
+    "DROP INDEX cases_worklist",
+    "CREATE INDEX cases_worklist ON cases (signed IS NOT NULL, flagged DESC, rank, id) WHERE shown",
+    "CREATE INDEX cases_blind ON cases (signed IS NOT NULL, flagged DESC, visit) WHERE shown",
+)
+
+MIGRATIONS = (V1, V2, V3, V4, V5, V6)
 
 
 def _dicom_date(text: str | None) -> str | None:
@@ -160,7 +171,8 @@ def _dicom_date(text: str | None) -> str | None:
     return None
 
 
-FUNCTIONS: dict[str, Callable[..., str | None]] = {
+FUNCTIONS: dict[str, Callable[..., str | int | None]] = {
     "searchable": searchable,
     "dicom_date": _dicom_date,
+    "has_red_flag": has_red_flag,
 }

@@ -12,6 +12,7 @@ from PIL.PngImagePlugin import PngInfo
 from appliance.domain import Picture, Refused
 from appliance.imaging.jpeg import START, without_metadata
 from appliance.imaging.raster import read_raster
+from appliance.imaging.thumbnail import small_jpeg
 from appliance.store.database import Db, Store
 
 TOO_LARGE = b"(too large)"  # stands in for the content of a watched file that was not read
@@ -61,7 +62,7 @@ def thumbnail(store: Store, number: int) -> bytes:
         row = db.execute("SELECT data FROM thumbnails WHERE case_id = ?", (number,)).fetchone()
     if row:
         return bytes(row[0])
-    made = _thumbnail(picture(store, number))
+    made = small_jpeg(picture(store, number).preview, THUMBNAIL)
     with store.write() as db:
         db.execute("REPLACE INTO thumbnails SELECT id, ? FROM cases WHERE id = ?", (made, number))
     return made
@@ -74,7 +75,7 @@ def as_stored(picture: Picture, file: bytes) -> StoredImage:
     small = jpeg and len(jpeg) < 3 * picture.image.width * picture.image.height / 20
     data = jpeg if jpeg and small else min(filter(None, (jpeg, _png(picture))), key=len)
     header = picture.header.tags if picture.header else None
-    return StoredImage(True, header, data, _thumbnail(picture))
+    return StoredImage(True, header, data, small_jpeg(picture.preview, THUMBNAIL))
 
 
 def keep_decoded(db: Db, number: int, picture: StoredImage, digest: str) -> None:
@@ -105,11 +106,4 @@ def _png(picture: Picture, effort: int = 3) -> bytes:
     notes, file = PngInfo(), io.BytesIO()
     notes.add_text(NOTES, json.dumps({"side_view": picture.side_view, "fixes": picture.fixes}))
     picture.image.save(file, "PNG", compress_level=effort, pnginfo=notes)
-    return file.getvalue()
-
-
-def _thumbnail(picture: Picture) -> bytes:
-    small, file = picture.preview.copy(), io.BytesIO()
-    small.thumbnail((THUMBNAIL, THUMBNAIL))
-    small.save(file, "JPEG", quality=85, comment=b"")
     return file.getvalue()

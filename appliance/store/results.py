@@ -1,7 +1,7 @@
 """A case's results. They are added and never changed, so that a signature's own stays as it was."""
 
-from appliance.decision.views import together
-from appliance.domain import Assessment, Reason, Task
+from appliance.decision.views import is_withdrawn, together
+from appliance.domain import Assessment, Task
 from appliance.store import audit, filing
 from appliance.store.database import Db, now
 
@@ -17,18 +17,19 @@ def keep(db: Db, number: int, result: Assessment, task: Task | None) -> None:
 def reconcile(db: Db, number: int) -> None:
     """Weighs the views of this case's visit together, again. A signed visit stays as it was."""
     views = db.execute(
-        f"""SELECT id, rank, result, reasons, signed, coalesce(asked, task) AS task FROM cases
+        f"""SELECT id, rank, result, reasons, signed, asked, coalesce(asked, task) AS task FROM cases
         WHERE visit = (SELECT visit FROM cases WHERE id = ?) AND NOT {filing.ADDED} ORDER BY id""",
         (number,),
     ).fetchall()
     judged = [view for view in views if view["result"] and not view["signed"]]
-    if len(judged) > 1 or any(Reason.VIEWS_DISAGREE in view["reasons"] for view in judged):
+    if len(judged) > 1 or any(view["asked"] or is_withdrawn(view["reasons"]) for view in judged):
         stored = {view["id"]: _latest_first(db, view["id"]) for view in judged}
         own = {
-            key: next(each for each in results if Reason.VIEWS_DISAGREE not in each.reasons)
+            key: next(each for each in results if not is_withdrawn(each.reasons))
             for key, results in stored.items()
         }
-        for view, result in zip(judged, together(own, views[0]["task"]).values(), strict=True):
+        weighed = together(own, [view["task"] for view in views])
+        for view, result in zip(judged, weighed.values(), strict=True):
             if result != stored[view["id"]][0]:
                 plain_rank = ROUTINE if result.label else DEFERRED
                 place = view["rank"] if view["rank"] < DEFERRED else plain_rank

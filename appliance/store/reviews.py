@@ -15,6 +15,10 @@ from appliance.store.database import Db, Store, now
 from appliance.store.visits import Visit
 
 MAX_NAME = 200  # characters of a diagnosis that no task lists
+WHOSE = (
+    'Before a diagnosis is signed, use "Correct details": on this case, or on another of that '
+    "patient's if the record is what is wrong. A case can always be rejected."
+)
 FURTHEST = timedelta(days=3653)
 
 
@@ -42,6 +46,8 @@ def add(
             said = _diagnosis(said, labels, suggested if kind == "accept" else label, other.strip())
         title = next((each.title for each in labels if each.name == suggested), None)
         said = said.model_copy(update={"plan": plan, "due": due, "suggested": title})
+        if said.signs:
+            said = said.model_copy(update={"red_flags": visit.red_flags})
         latest = visit.lead.reviews[-1:]
         if latest and _for_view(said, visit.lead, tasks) == latest[0].model_copy(
             update={"at": said.at}
@@ -50,6 +56,8 @@ def add(
         _check_seen(db, visit, said, seen)
         if said.label and not visit.can_be_diagnosed:
             raise Refused("This case has no picture to diagnose. It can only be rejected.")
+        if said.signs and said.label and (why := visits.against_record(db, visit)):
+            raise Refused(f"{why} {WHOSE}")
         if said.signs and visit.can_be_diagnosed and needs_plan(visit, tasks):
             _check_follow_up(said, labels)
         _check_date(said)

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from appliance.decision.views import is_usable
 from appliance.domain import Refused, Review, fingerprint, patient_key
+from appliance.domain.review import Flag
+from appliance.red_flags import in_record
 from appliance.store import audit, cases, filing, jobs, results
 from appliance.store.accounts import User
 from appliance.store.cases import StoredCase
@@ -66,6 +69,16 @@ class Visit:
         )
 
     @cached_property
+    def red_flags(self) -> tuple[Flag, ...]:
+        """In any view's history, or in the work-up."""
+        found: dict[str, Flag] = {}
+        for view in self.views:
+            for each in in_record(view.context.history, view.chart):
+                concern = each.flag.concern
+                found.setdefault(concern, Flag(concern=concern, words=each.words))
+        return tuple(found.values())
+
+    @cached_property
     def version(self) -> str:
         """All that a signer must have seen. A colleague's blind reading is no part of it."""
         return fingerprint(
@@ -116,6 +129,12 @@ def of_patient(db: Db, case: StoredCase) -> list[Visit]:
     )
     visits = [load(db, key) for (key,) in found.fetchall()]
     return sorted(visits, key=lambda visit: (visit.lead.filing.taken, visit.number))
+
+
+def against_record(db: Db, visit: Visit) -> str | None:
+    """In words, if any of its images came with the details of somebody other than the ID's owner."""
+    found = (filing.against_record(db, view.context, view.filing) for view in visit.views)
+    return next(filter(None, found), None)
 
 
 def is_busy(db: Db, visit: Visit) -> bool:
@@ -181,14 +200,25 @@ def judge_again(
         visit = load(db, number)
         if visit.signature or visit.waiting or is_busy(db, visit):
             raise Refused("This case is signed, or is being judged already.")
+        if task:
+            _choose_task(db, visit, cases.load(db, number), task)
         for view in visit.views:
-            if view.id == number and task not in (None, view.task):
-                shares_result = visit.own[1:] and not view.is_added
-                reassign(db, view, str(task), visit.task if shares_result else str(task))
-                forget_result(db, number)
             if view.id == number or view.state == "cancelled":
                 queue_again(db, user, view.id, protocol)
         audit.record(db, user, "asked again", number)
+
+
+def _choose_task(db: Db, visit: Visit, view: StoredCase, task: str) -> None:
+    """It becomes the visit's task, unless another image can be used under the present one."""
+    others = [] if view.is_added else [each for each in visit.own if each.id != view.id]
+    stays = any(o.task == visit.task and o.assessment and is_usable(o.assessment) for o in others)
+    asked = visit.task if stays else task
+    if (task, asked) == (view.task, view.asked or view.task):
+        raise Refused("It has that task already. Choose another.")
+    reassign(db, view, task, asked)
+    forget_result(db, view.id)
+    if not stays:
+        db.executemany("UPDATE cases SET asked = ? WHERE id = ?", [(task, o.id) for o in others])
 
 
 def forget_result(db: Db, number: int) -> None:

@@ -14,12 +14,13 @@ from appliance.tables.values import day
 
 PAGE, MOST_WORDS = 25, 8
 UNSIGNED = "(signed IS NOT NULL) = 0"
+PRESSING, BLIND = "flagged DESC, rank, id", "flagged DESC, visit"  # a red flag is no opinion
 # Each view's condition and order. They are spelt as the indexes are.
 VIEWS = {
-    "unsigned": (UNSIGNED, "rank, id"),
-    "deferred": (f"{UNSIGNED} AND status = 'deferred'", "rank, id"),
-    "suggested": (f"{UNSIGNED} AND status = 'suggested'", "rank, id"),
-    "failed": (f"{UNSIGNED} AND (status = 'failed' OR state = 'cancelled')", "rank, id"),
+    "unsigned": (UNSIGNED, PRESSING),
+    "deferred": (f"{UNSIGNED} AND status = 'deferred'", PRESSING),
+    "suggested": (f"{UNSIGNED} AND status = 'suggested'", PRESSING),
+    "failed": (f"{UNSIGNED} AND (status = 'failed' OR state = 'cancelled')", PRESSING),
     "overdue": ("plan = 'review' AND NOT followed AND due < :today", "due, id"),
     "awaited": ("plan = 'excise' AND confirmed IS NULL", "visit"),
     "differs": ("differs", "visit"),
@@ -96,7 +97,7 @@ def _query(db: Db, wanted: Filter) -> tuple[str, str, dict[str, object]]:
         "blind": wanted.blind,
     }
     if wanted.blind:
-        order = "visit" if order == "rank, id" else order
+        order = BLIND if order == PRESSING else order
         where += [HAS_READ] * (wanted.view in (*BY_OPINION, *FOLLOW_UP))
     if wanted.task:
         where.append(":task IN (task, asked)")

@@ -3,6 +3,7 @@
 from appliance.decision.views import is_usable
 from appliance.domain import Assessment
 from appliance.domain.chart import AddedImage, Chart, ImageResult
+from appliance.store import flags
 from appliance.store.database import Db
 
 
@@ -23,6 +24,7 @@ def load(db: Db, number: int) -> Chart | None:
 
 def save(db: Db, number: int, chart: Chart) -> None:
     db.execute("REPLACE INTO workups VALUES (?, ?)", (number, chart.model_dump_json()))
+    flags.note(db, number)
 
 
 def unsigned(db: Db) -> list[tuple[int, str, str | None, Chart]]:

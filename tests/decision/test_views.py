@@ -20,8 +20,8 @@ def view(said, task="main"):
     return suggested("nevus", task).model_copy(update=changes | {"reasons": (reason,)})
 
 
-def labels(*views):
-    return [each.label for each in together(dict(enumerate(views)), "main").values()]
+def labels(*views, chosen=("main",)):
+    return [each.label for each in together(dict(enumerate(views)), chosen).values()]
 
 
 def test_usable_views_must_agree():
@@ -36,7 +36,12 @@ def test_another_task_can_veto_but_not_rescue():
     assert labels(view("nevus"), view("bcc", "photo")) == [None, None]
     assert labels(view("nevus"), view("serious", "photo")) == [None, None]
     assert labels(view("ambiguous"), view("nevus", "photo")) == [None, None]
-    assert labels(view("poor_image"), view("nevus", "photo")) == [None, "nevus"]
+
+
+def test_a_task_suggests_only_if_it_was_chosen():
+    views = view("poor_image"), view("nevus", "photo")
+    assert labels(*views) == [None, None] and labels(views[1]) == [None]
+    assert labels(*views, chosen=("main", "photo")) == [None, "nevus"]
 
 
 SAID = st.sampled_from([*SIDES, "routine", "serious", "ambiguous", "outside_task", "poor_image"])
@@ -46,8 +51,10 @@ SAID = st.sampled_from([*SIDES, "routine", "serious", "ambiguous", "outside_task
 def test_a_visit_says_nothing_that_one_fixed_view_would_not(views):
     """So it errs no more often than a single image, whose errors the limits bound."""
     usable = [each for each in views if is_usable(each)]
-    fixed = next((each for each in usable if each.provenance.task == "main"), (usable or views)[0])
-    for before, after in zip(views, together(dict(enumerate(views)), "main").values(), strict=True):
+    fixed = next((each for each in usable if each.provenance.task == "main"), view("ambiguous"))
+    for before, after in zip(
+        views, together(dict(enumerate(views)), ["main"]).values(), strict=True
+    ):
         Assessment.model_validate(after.model_dump())
         assert after.label in (None, fixed.label) and after.triage in (None, fixed.triage)
-        assert after.scores == before.scores and (len(views) > 1 or after == before)
+        assert after.scores == before.scores and (views != [fixed] or after == before)

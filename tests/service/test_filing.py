@@ -10,8 +10,11 @@ import pytest
 from appliance.commissioning.run import commission
 from appliance.config.service import Watch
 from appliance.config.tasks import load_task
-from appliance.domain import Refused, SetupError
+from appliance.decision.decide import decide
+from appliance.domain import Case, Refused, SetupError
 from appliance.evaluation.synthetic import draw
+from appliance.imaging import read_picture
+from appliance.pipeline import Pipeline
 from appliance.reports.batch_results import as_csv
 from appliance.service import commission_job, watch
 from appliance.service.batch_intake import submit_batch
@@ -168,3 +171,12 @@ def test_a_lesions_photograph_and_its_dermoscopy_each_go_to_their_task(
     )
     assert min(right["melanoma-vs-nevus"], right["skin-photo"]) >= 3 and visit.task == "skin-photo"
     assert all(view.assessment.provenance.task == view.task for view in visit.views)
+    # With no lesion to go by, the photograph task still refuses what is not a photograph.
+    alone = Pipeline(services, "skin-photo", "tools")
+    refused = Counter(
+        file.name.split()[0]
+        for file in folder.iterdir()
+        if "wrong_modality"
+        in decide(alone.read(Case("", read_picture(file))), alone.calibration, None).reasons
+    )
+    assert refused["melanoma-vs-nevus"] >= 3 and refused["skin-photo"] <= 1

@@ -91,6 +91,24 @@ def test_views_that_disagree_defer_until_the_stray_one_is_moved(store):
     assert listed(store, "suggested") == [stray, first]
 
 
+def test_an_image_that_went_to_another_task_suggests_once_a_person_chooses_that_task(store):
+    number = add(store, DEFERRED)
+
+    def judged():
+        with store.write() as db:
+            db.execute("UPDATE jobs SET state = 'done'")
+            results.keep(db, number, suggested("nevus", "photo"), TASK)
+        return cases.find(store, number).assessment
+
+    with store.write() as db:
+        visits.reassign(db, cases.load(db, number), "photo", TASK.name)
+    assert judged().reasons == ("task_not_chosen",) and listed(store, "deferred") == [number]
+    visits.judge_again(store, "a", number, task="photo")
+    assert judged().label == "nevus" and visits.find(store, number).task == "photo"
+    with pytest.raises(Refused, match="has that task already"):
+        visits.judge_again(store, "a", number, task="photo")
+
+
 def test_erasing_a_visits_first_image_leaves_the_rest_on_the_worklist(store):
     first, second = add(store, "melanoma"), add(store, data=png(Image.new("RGB", (9, 9))))
     erase(store, "a", case=first)
@@ -177,6 +195,39 @@ def test_another_person_under_a_known_id_changes_no_record_and_joins_no_lesion(s
     )
     later = cases.find(store, add(store, lesion="l1", days_ago=1))
     assert (later.patient_name, later.filing.lesion) == ("Zoë Adams", "L1")
+
+
+@pytest.mark.parametrize("wrong", ["the record", "the case"])
+def test_a_case_that_contradicts_the_record_gets_no_diagnosis_until_they_agree(store, wrong):
+    first, other = add(store, name="Zoë Adams"), add(store, name="Zoë Brown", days_ago=1)
+    for kind, label in (("accept", None), ("amend", "melanoma")):
+        with pytest.raises(Refused, match="on record as Zoë Adams, which is another name"):
+            sign(store, other, kind, label)
+    if wrong == "the record":
+        correct(store, first, name="Zoë Brown")
+    else:
+        correct(store, other, name="Zoë Adams")
+    assert sign(store, other).label == "nevus"
+
+
+def test_a_red_flag_leads_the_worklist_and_is_reported_as_the_signer_saw_it(store):
+    urgent, number = add(store, "melanoma"), add(store, lesion="L2")
+    assert listed(store, "unsigned") == [urgent, number]
+
+    def tell(history):
+        correct(store, number, context={"history": history})
+        with store.write() as db:
+            db.execute("UPDATE jobs SET state = 'done'")
+            results.keep(db, number, suggested("nevus"), TASK)
+        return listed(store, "unsigned"), listed(store, "unsigned", blind="b")
+
+    assert tell("Chest pain") == ([number, urgent],) * 2
+    assert tell("No chest pain") == ([urgent, number],) * 2
+    tell("Short of breath")
+    sign(store, number)
+    correct(store, number, context={"history": "Itchy"})  # as a later rule might also read it
+    flags = visit_report(store, visits.find(store, number)).red_flags
+    assert [flag.words for flag in flags] == ["short of breath"]
 
 
 def test_another_diagnosis_goes_by_its_name(store):

@@ -90,7 +90,6 @@ class DetailsForm:
     def _judge(self, user: User, view: CaseView, _: str, version: str, name: str) -> dict[Any, Any]:
         if version != corrections.version(view.visit, view.case):
             raise Refused(corrections.CHANGED)
-        if (task := self.station.task(name).name) == view.case.task:
-            raise Refused("It has that task already. Choose another.")
+        task = self.station.task(name).name
         visits.judge_again(self.station.store, user.name, view.case.id, task=task)
         return {self.panel: gr.Column(visible=False)}
