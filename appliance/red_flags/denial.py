@@ -9,19 +9,20 @@ import re
 
 CUE = (
     r"no|not|never|nor|neither|nil|without|w/o|den(?:y|ies|ied|ying)|(?:negative|neg) for|free of"
-    r"|absence of|(?:do|does|did|is|was|are|were|has|have|had)nt"
+    r"|at no time|absence of|(?:do|does|did|is|was|are|were|has|have|had)nt"
 )
 VERBS = r"(?:report|experienc|notic|complain|describ|suffer|develop)\w*"
 _CUE = re.compile(rf"\b(?:{CUE})\b")
 _OF_A_LIST = re.compile(r"den|neg|free|absence")  # these also cover "a, b" and "a and b"
 _CARRIES = re.compile(
-    r"(?:\s*\b(?:an?|any|the|his|her|my|their|of|to|be|been|being|ever|ha(?:d|s|ve|ving)|gets?|got"
+    r"(?:\s*\b(?:an?|any|taken|the|his|her|my|their|of|to|be|been|being|ever|ha(?:d|s|ve|ving)|gets?|got"
     rf"|fe(?:el|els|lt|eling)|like|seems?|appears?|{VERBS}"
     r"|c/o|from|history|hx|evidence|signs?|symptoms?|episodes?|thoughts?|plans?|further|more|other"
     r"|recent(?:ly)?|previous|prior|past|known|current(?:ly)?|new|associated|obvious|significant"
-    r"|acute|sudden|severe|exertional|active|on|in|visible|abnormal)\b)*\s*"
+    r"|acute|sudden|severe|exertional|active|on|in|visible|abnormal|changes?"
+    r"|vaginal|pv|rectal|pr|abdominal|abdo|ruq|eye|facial|oral|mucosal|visual|skin|neck|joint)\b)*\s*"
 )
-_BETWEEN_ITEMS = re.compile(r"(,? (?:or|nor|and)\b|,|/(?=[a-z]{2}))")
+_BETWEEN_ITEMS = re.compile(r"(,? (?:or|nor|and)\b|,|/(?=[a-z]{2}|$))")
 # An item of a list is a few words with no verb or time in them.
 _NO_ITEM = re.compile(
     r"\b(?:but|yet|however|although|though|except|apart|only|just|now|then|today|since|for|with"
@@ -29,6 +30,7 @@ _NO_ITEM = re.compile(
     r"|sure|certain|know|if|whether|started|began|worse|ongoing|continues|(?:over|to)night)\b|[:()\d]"
 )
 ITEM_WORDS = 5
+REACH = 250  # characters either side of a sign, so that a long sentence takes no longer for each
 _A_NEW_CLAUSE = re.compile(rf"\b(?:has|had|having|gets|got|fe(?:els|lt)|c/o|{VERBS})\b")
 # "Never had chest pain like this", "no chest pain until today", "not at rest, but on the stairs".
 _TAKEN_BACK = re.compile(
@@ -41,12 +43,18 @@ _DENIED_AFTER = re.compile(
     r"(?:no|none|nil|never|denied|absent|neg|negative|false|not (?:present|reported|seen|noted))"
     r" ?(?:[.;,]|$)"
 )
+# "Chest pain, fits and visual loss are all denied."
+_ALL_DENIED = re.compile(
+    r"(?:(?:,| and| or)(?: \w+){1,3}){0,4} (?:(?:are|were) )?(?:all|both) denied\b"
+)
 SENTENCE_END = re.compile(r"[;!?]|\.(?!\d)")
 
 
 def is_denied(text: str, start: int, end: int) -> bool:
     """`text` is in the form that `signs` gives it, and the sign is `text[start:end]`."""
-    if _DENIED_AFTER.match(text, end):
+    first = text.rfind(" ", 0, max(start - REACH, 0)) + 1
+    text, start, end = text[first : end + REACH], start - first, end - first
+    if _DENIED_AFTER.match(text, end) or _ALL_DENIED.match(text, end):
         return True
     before = SENTENCE_END.split(text[:start])[-1]
     cues = list(_CUE.finditer(before))

@@ -38,6 +38,9 @@ class Raised:
 class _Rules(Frozen):
     words: dict[str, str]
     flags: tuple[RedFlag, ...]
+    otherwise: RedFlag
+    warnings: dict[str, tuple[str, ...]]
+    circumstances: dict[str, tuple[str, ...]]
 
 
 @cache
@@ -55,13 +58,10 @@ def _pattern(sign: str) -> re.Pattern[str]:
 def in_text(text: str) -> list[Raised]:
     if not text:
         return []
-    text, found = _tidy(text), []
-    for flag in _rules().flags:
-        for sign in flag.signs:
-            parts = [_stated(text, part) for part in sign.split(" & ")]
-            if all(parts):
-                found.append(Raised(flag, " … ".join(parts)))
-                break
+    text, rules = _tidy(text), _rules()
+    found = [Raised(flag, words) for flag in rules.flags if (words := _any(text, flag.signs))]
+    if not found and (words := _any(text, rules.otherwise.signs) or _two_warnings(text)):
+        return [Raised(rules.otherwise, words)]
     return found
 
 
@@ -82,6 +82,24 @@ def _findings(chart: Chart) -> Iterator[str]:
                 yield request.answer
                 if YES.match(request.answer) and not step.red_flag:
                     yield request.text
+
+
+def _two_warnings(text: str) -> str:
+    """No list names every emergency, but most show in two ways at once, and a skin complaint in one."""
+    warnings, circumstances = (
+        [words for signs in kinds.values() if (words := _any(text, signs))]
+        for kinds in (_rules().warnings, _rules().circumstances)
+    )
+    both = list(dict.fromkeys(warnings + circumstances))
+    return " … ".join(both[:3]) if warnings and len(both) > 1 else ""
+
+
+def _any(text: str, signs: tuple[str, ...]) -> str:
+    for sign in signs:
+        parts = [_stated(text, part) for part in sign.split(" & ")]
+        if all(parts):
+            return " … ".join(parts)
+    return ""
 
 
 def _stated(text: str, sign: str) -> str:

@@ -48,6 +48,7 @@ class StoredCase:
     follows: int | None  # the case whose work-up it was added to
     asked: str | None  # the task that was ordered, if another one fitted the image better
     rank: int
+    flagged: bool  # whether its visit has a red flag
     followed: bool  # whether a later visit has taken the place of its planned review
     filing: Filing
     digest: str | None

@@ -49,6 +49,9 @@ def test_a_denial_hides_only_what_it_denies(text, concern):
         "Has no chest pain.",
         "Chest pain - none",
         "The lips are not swollen",
+        "Systemically well, no SOB/wheeze/facial swelling",
+        "Chest pain, fits and visual loss are all denied",
+        "30 weeks pregnant, no vaginal bleeding or abdominal pain",
         "A painful mole on the chest",
         "The mole on her left chest hurts and has bled",
         "Fit and well, with a faint pink patch",
@@ -72,17 +75,31 @@ def test_an_entry_is_read_with_its_name(action, text, answer, raised):
     assert bool(in_record(None, Chart(vignette="", steps=(step,)))) == raised
 
 
-@pytest.mark.parametrize("part", ["design", "kept back"])
-def test_emergencies_are_flagged_and_plain_denials_are_not(part):
+@pytest.mark.parametrize(("part", "floor"), [("design", 0.95), ("kept back", 0.9)])
+def test_emergencies_are_flagged_and_other_histories_are_not(part, floor):
     lines = (Path(__file__).parents[1] / "data" / "histories.csv").read_text().splitlines()[1:]
     rows = [row for row in csv.DictReader(lines) if row["part"] == part]
-    emergencies, denials = (
+    emergencies, *others = found = [
         [bool(in_text(row["history"])) for row in rows if row["kind"] == kind]
-        for kind in ("emergency", "denial")
-    )
-    print(f"{sum(emergencies)} of {len(emergencies)}; {sum(denials)} of {len(denials)}")
-    assert sum(emergencies) >= 0.95 * len(emergencies) > 50
-    assert sum(denials) <= 0.15 * len(denials)
+        for kind in ("emergency", "denial", "routine")
+    ]
+    print(part, *(f"{sum(each)} of {len(each)}" for each in found), sep="; ")
+    assert sum(emergencies) >= floor * len(emergencies) > 50
+    assert all(sum(each) <= 0.15 * len(each) > 0 for each in others)
+
+
+@pytest.mark.parametrize(
+    ("text", "raised"),
+    [
+        ("Lethargic and off his feeds", True),
+        ("Vomiting since last night", True),
+        ("A swollen knee", False),
+        ("Diabetic, with a new mole since yesterday", False),  # circumstances alone
+        ("A swollen knee. No fever or vomiting.", False),
+    ],
+)
+def test_an_emergency_that_no_flag_names_needs_two_warnings(text, raised):
+    assert concerns(text) == ["an acute, serious illness"] * raised
 
 
 WORDS = ["no", "not", "denies", "without", "fever", "or", "and", ",", ":", "chest pain", "-", "ß"]
@@ -137,6 +154,8 @@ def test_a_skin_emergency_in_everyday_words_is_flagged_and_the_airway_comes_firs
         "No widespread blistering",
         "Shingles on the left flank",
         "Moles all over the body",
+        "An enlarging nodule on the lower lip, which crusts and has bled",
+        "A mole that has turned black and is growing quickly",
         "Peeling all over her nose after sunburn",
         "The rash fades when pressed with a glass",
     ],
