@@ -12,7 +12,8 @@ from appliance.domain.base import Frozen
 # Letters that Unicode does not build from a plain one and an accent.
 STROKED = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "\u0131": "i", "æ": "ae", "œ": "oe"}
-)
+)  # As registers and DICOM headers without accents spell them.
+WRITTEN_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe"})
 
 
 class Filing(Frozen):
@@ -44,16 +45,27 @@ def folded(text: str) -> str:
 
 def searchable(*details: str | None) -> str:
     """Text in which each of a search's `words` can be looked for."""
-    return " ".join(map(folded, filter(None, details)))
+    spelt = (folded(each) for text in filter(None, details) for each in spellings(text))
+    return " ".join(dict.fromkeys(spelt))
 
 
 def words(text: str) -> list[str]:
     return list(filter(None, map(folded, re.split(r"[\s,;^\uff0c\u3001]", text))))
 
 
+def spellings(text: str) -> tuple[str, str]:
+    """As it is, and written out: müller and mueller."""
+    text = unicodedata.normalize("NFC", text).casefold()
+    return text, text.translate(WRITTEN_OUT)
+
+
 def alike(one: str, other: str) -> bool:
     """Whether one says all that the other does: "Smith, John" and "John A. Smith"."""
-    return any(all(word in folded(b) for word in words(a)) for a, b in ((one, other), (other, one)))
+    return any(
+        all(word in folded(whole) for word in words(part))
+        for pair in zip(spellings(one), spellings(other), strict=True)
+        for part, whole in (pair, pair[::-1])
+    )
 
 
 def lesion_key(name: str | None) -> str | None:

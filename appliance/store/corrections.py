@@ -3,6 +3,7 @@
 from datetime import date
 
 from appliance.domain import Context, Filing, Refused, fingerprint, patient_key
+from appliance.domain.case import differences
 from appliance.domain.filing import alike, lesion_key
 from appliance.store import audit, cases, filing, flags, results, reviews, visits, workups
 from appliance.store.accounts import User
@@ -54,42 +55,24 @@ def correct(
             raise Refused(CHANGED)
         if visit.waiting or visits.is_busy(db, visit):
             raise Refused("This case is being judged. Wait for its result, or cancel that.")
-        context = context.model_copy(update={"source": case.context.source})
-        filed = filed.completed(Filing(taken=case.filing.taken))
-        if (
-            filed.born
-            and context.age == case.context.age
-            and filed.model_dump(include=DATES) != case.filing.model_dump(include=DATES)
-        ):
-            context = context.model_copy(update={"age": filed.age})  # it was not typed anew
+        context, filed = _as_meant(case, context, filed)
         before, after = _details(case.context, case.filing), _details(context, filed)
         changed = [field for field in NAMES if before[field] != after[field]]
         if not changed:
             raise Refused("Nothing is changed.")
         elsewhere = patient_key(context.group) != patient_key(case.context.group)
-        moves = (
-            elsewhere
-            or lesion_key(filed.lesion) != lesion_key(case.filing.lesion)
-            or "taken" in changed
-        )
+        other_lesion = lesion_key(filed.lesion) != lesion_key(case.filing.lesion)
+        moves = elsewhere or other_lesion or "taken" in changed
         if alone and not moves:
             raise Refused(
                 "To take this image out of its visit, give it another patient, lesion or date."
             )
         views = [view for view in visit.views if not alone or number in (view.id, view.follows)]
-        if elsewhere and any(view.source.startswith("pacs:") for view in views):
-            raise Refused(
-                "This image came from the PACS, and its report goes back under the patient named "
-                "there. Correct it in the PACS, send it again, and reject this case."
-            )
-        if len(views) < len(visit.views) and (visit.signature or visit.pathology):
-            raise Refused(
-                "The visit's signature or pathology result would go with this image. An administrator "
-                f"can take it out with `appliance erase --case {number}`; then submit it again."
-            )
+        _check_movable(visit, views, number, elsewhere)
         if elsewhere:
             context, filed = _for_another(db, case, context, filed)
         check_details(db, context, filed, lasting=elsewhere)
+        fellows = [] if elsewhere else _same_person(db, case)
         if elsewhere or (moves and not {"name", "born", "sex"} & {*changed}):
             context, filed = filing.with_record(db, context, filed)
         for view in views:
@@ -101,20 +84,64 @@ def correct(
             left_behind = view.follows not in [each.id for each in views]
             if left_behind and (elsewhere or view.is_added):  # it is no longer that work-up's
                 db.execute("UPDATE cases SET follows = NULL WHERE id = ?", (view.id,))
-        _spread(db, context, filed, changed if not elsewhere else [], not moves)
+        _spread(db, fellows, context, filed, changed, not moves)
         if moves:
             _regroup(db, visit, views)
         for patient in {case.context.group, context.group}:
             filing.note_later_visits(db, patient)
-        said = [NAMES[field] for field in changed]
-        for view in views:
-            if view.signature:  # the report changes, so it has to say so
-                reviews.note_correction(db, user, view, f"Changed: {', '.join(said)}.")
-            elif view.state != "workup" and (JUDGED_WITH & {*changed} or not view.digest):
-                _judge_afresh(db, user, view)
-            flags.note(db, view.id)
-            audit.record(db, user.name, "moved" if moves else "corrected", view.id, changed=said)
+        return _record(db, user, views, changed, "moved" if moves else "corrected")
+
+
+def _as_meant(case: StoredCase, context: Context, filed: Filing) -> tuple[Context, Filing]:
+    """With what the form does not ask for, and an age that follows a changed date."""
+    context = context.model_copy(update={"source": case.context.source})
+    filed = filed.completed(Filing(taken=case.filing.taken))
+    redated = filed.model_dump(include=DATES) != case.filing.model_dump(include=DATES)
+    if filed.born and redated and context.age == case.context.age:  # it was not typed anew
+        context = context.model_copy(update={"age": filed.age})
+    return context, filed
+
+
+def _check_movable(visit: Visit, views: list[StoredCase], number: int, elsewhere: bool) -> None:
+    if elsewhere and any(view.source.startswith("pacs:") for view in views):
+        raise Refused(
+            "This image came from the PACS, and its report goes back under the patient named "
+            "there. Correct it in the PACS, send it again, and reject this case."
+        )
+    if len(views) < len(visit.views) and (visit.signature or visit.pathology):
+        raise Refused(
+            "The visit's signature or pathology result would go with this image. An administrator "
+            f"can take it out with `appliance erase --case {number}`; then submit it again."
+        )
+
+
+def _record(
+    db: Db, user: User, views: list[StoredCase], changed: list[str], action: str
+) -> list[str]:
+    said = [NAMES[field] for field in changed]
+    for view in views:
+        if view.signature:  # the report changes, so it has to say so
+            reviews.note_correction(db, user, view, f"Changed: {', '.join(said)}.")
+        elif view.state != "workup" and (JUDGED_WITH & {*changed} or not view.digest):
+            _judge_afresh(db, user, view)
+        flags.note(db, view.id)
+        audit.record(db, user.name, action, view.id, changed=said)
     return said
+
+
+def _same_person(db: Db, case: StoredCase) -> list[int]:
+    """The patient's cases, without any that came under the ID with somebody else's details."""
+    record = filing.on_record(db, case.context.group, None)
+    if differences(case.context, case.filing, *record):
+        return []
+    query = "SELECT * FROM cases WHERE patient = ?"
+    return [
+        row["id"]
+        for row in db.execute(query, (patient_key(case.context.group),))
+        if not differences(
+            Context.model_validate_json(row["context"]), filing.filing_of(row), *record
+        )
+    ]
 
 
 def _for_another(
@@ -161,10 +188,11 @@ def _refile(db: Db, view: StoredCase, context: Context, filed: Filing, elsewhere
                 _refile(db, added, context, filed.model_copy(update=own), elsewhere)
 
 
-def _spread(db: Db, context: Context, filed: Filing, changed: list[str], same_lesion: bool) -> None:
+def _spread(
+    db: Db, keys: list[int], context: Context, filed: Filing, changed: list[str], same_lesion: bool
+) -> None:
     """A name, birth date or sex is the patient's, and a body site the lesion's, in every visit."""
-    query = "SELECT id FROM cases WHERE patient = ?"
-    for (key,) in db.execute(query, (patient_key(context.group),)).fetchall() if changed else ():
+    for key in keys:
         other = cases.load(db, key)
         of_lesion = (
             same_lesion

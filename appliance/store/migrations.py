@@ -156,6 +156,9 @@ V6 = (
     """UPDATE cases SET flagged = 1 WHERE visit IN (SELECT visit FROM cases
         LEFT JOIN workups ON case_id = id
         WHERE signed IS NULL AND has_red_flag(json_extract(context, '$.history'), chart))""",
+    """UPDATE cases SET search = searchable(
+        file, json_extract(context, '$.group'), patient_name, born, lesion)
+        WHERE patient_name GLOB '*[^ -~]*'""",
     "DROP INDEX cases_worklist",
     "CREATE INDEX cases_worklist ON cases (signed IS NOT NULL, flagged DESC, rank, id) WHERE shown",
     "CREATE INDEX cases_blind ON cases (signed IS NOT NULL, flagged DESC, visit) WHERE shown",

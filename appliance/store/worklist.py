@@ -4,9 +4,10 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from itertools import chain
 
 from appliance.domain import Refused
-from appliance.domain.filing import words
+from appliance.domain.filing import spellings, words
 from appliance.store import visits
 from appliance.store.database import Db, Store
 from appliance.store.visits import Visit
@@ -111,9 +112,10 @@ def _hits(db: Db, text: str) -> str:
     """The visits that have every word, or the case's number, as JSON. "#12" is only a number."""
     with suppress(ValueError):
         text = str(day(text.strip())) if not text.strip().isdecimal() else text
-    typed, number = words(text)[:MOST_WORDS], text.strip().removeprefix("#")
+    typed = list(zip(*map(words, spellings(text)), strict=True))[:MOST_WORDS]
+    number = text.strip().removeprefix("#")
     case = int(number) if number.isdecimal() and len(number) < 19 else 0
     typed = [] if case and number != text.strip() else typed
-    has_all = " AND ".join(["instr(search, ?)"] * len(typed)) or "0"
+    has_all = " AND ".join(["(instr(search, ?) OR instr(search, ?))"] * len(typed)) or "0"
     query = f"SELECT json_group_array(DISTINCT visit) FROM cases WHERE ({has_all}) OR id = ?"
-    return str(db.execute(query, (*typed, case)).fetchone()[0])
+    return str(db.execute(query, (*chain.from_iterable(typed), case)).fetchone()[0])

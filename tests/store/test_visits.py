@@ -210,6 +210,15 @@ def test_a_case_that_contradicts_the_record_gets_no_diagnosis_until_they_agree(s
     assert sign(store, other).label == "nevus"
 
 
+def test_a_correction_does_not_cross_between_two_people_under_one_id(store):
+    own, other = add(store, name="Jörg Müller"), add(store, name="Harold Smith")
+    same = add(store, name="MUELLER^JOERG", days_ago=1)
+    correct(store, own, name="Jörg A. Müller")
+    correct(store, other, name="Harold Smyth")
+    names = [cases.find(store, number).patient_name for number in (own, same, other)]
+    assert names == ["Jörg A. Müller", "Jörg A. Müller", "Harold Smyth"]
+
+
 def test_a_red_flag_leads_the_worklist_and_is_reported_as_the_signer_saw_it(store):
     urgent, number = add(store, "melanoma"), add(store, lesion="L2")
     assert listed(store, "unsigned") == [urgent, number]
@@ -392,6 +401,8 @@ def test_a_correction_reaches_the_patients_other_cases_and_has_an_unsigned_one_j
     [
         ("Smith John", ["John Smith", "Smith, John", " SMITH^john\u00a0", "smi"]),
         ("José O'Brien-Sørensen", ["jose", "Jose\u0301", "obrien", "O\u2019Brien sorensen"]),
+        ("Jörg Müller", ["Mueller", "joerg muller", "MÜLLER"]),
+        ("MUELLER^JOERG", ["Müller", "Jo\u0308rg"]),
         ("王 小明", ["王小明", "王\u3000小明", "小明\u200b"]),
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 from pypdf import PdfReader
 
-from appliance.domain import Context
+from appliance.domain import Context, Filing
 from appliance.evaluation.synthetic import draw
 from appliance.store import accounts, batches, cases, uploads, visits
 from tests.browser import choose, click, log_in, upload
@@ -345,6 +345,26 @@ def test_new_case_refuses_the_wrong_patient_and_a_case_is_corrected(page, server
         lambda: page.wait_for_timeout(100) or not uploads.listing(server.store, "reader", "case")
     )
     expect(page.get_by_text("Ready:")).to_have_count(0)
+
+
+def test_a_case_that_contradicts_the_record_is_signed_only_once_it_is_corrected(page, server):
+    order = cases.Order("(appliance)", "folder:camera", DEMO, "tools")
+    with server.store.write() as db:
+        for name in ("Zoë Adams", "Harold Smith"):
+            told = Context(group="P-5"), Filing(name=name)
+            number = cases.add(db, order, "a.png", png(draw("ragged", 1000)), *told)
+    wait_for(lambda: cases.find(server.store, number).assessment)
+    open_case(page, number)
+    warning = page.get_by_role("note").filter(has_text="Check whose image this is")
+    expect(warning).to_contain_text("on record as Zoë Adams")
+    click(page, "Accept and sign")
+    expect(refusal(page)).to_contain_text("which is another name")
+    shoot(page, "stranger")
+    click(page, "Correct details")
+    page.get_by_label("Patient ID").fill("P-6")
+    click(page, "Save the details")
+    expect(said(page, "filed under Harold Smith, P-6")).to_be_visible()
+    expect(warning).to_have_count(0)
 
 
 def test_reading_first_is_blind_on_every_page(page, second, server):
