@@ -31,6 +31,8 @@ def first_things(chart: Chart, catalogue: Catalogue, allowed: Allowed, triage: b
     """What comes before any model's choice: red flags, and with `triage` the questions that find them."""
     may_ask, offers = _may_ask(chart, allowed), _offers(chart, catalogue, allowed)
     done = {name for request in chart.answered for name in request.names}
+    # A red flag is raised only by what is on the chart, and a vignette seldom holds one.
+    opening = [text for text in TRIAGE if triage and plain(text) not in _proposed(chart)]
     for flag in (each.flag for each in red_flags.in_record(chart.vignette, chart)):
         if flag.concern in chart.addressed or set() < set(map(plain, flag.tests)) <= done:
             continue
@@ -40,12 +42,11 @@ def first_things(chart: Chart, catalogue: Catalogue, allowed: Allowed, triage: b
         if tests := _within_budget(chart, wanted):
             return _with(step, "test", [test.request(reason) for test in tests])
         if may_ask:
-            return _with(step, "ask", [Request(text=flag.ask, reason=reason)])
+            questions = opening if flag.ask in opening else [flag.ask]  # they share one visit
+            return _with(step, "ask", [Request(text=text, reason=reason) for text in questions])
         return step.model_copy(update={"ending": "refer"})
-    # A red flag is raised only by what is on the chart, and a vignette seldom holds one.
-    new = [question for question in TRIAGE if plain(question) not in _proposed(chart)]
-    if triage and new and may_ask:
-        requests = tuple(Request(text=text, reason="To find any red flag.") for text in new)
+    if opening and may_ask:
+        requests = tuple(Request(text=text, reason="To find any red flag.") for text in opening)
         return Step(action="ask", requests=requests)
     return None
 

@@ -57,6 +57,11 @@ def rows(page):
     return page.locator("tr[data-open]")
 
 
+def show(page, name):
+    expect(page.get_by_text(re.compile(r"page \d+ of"))).to_be_visible()  # with the kept filter
+    page.get_by_label(name, exact=True).check()
+
+
 def link(page, name):
     return page.request.get(page.get_by_role("link", name=name).get_attribute("href"))
 
@@ -226,7 +231,7 @@ def test_a_second_signer_sees_the_first_signature_and_cannot_replace_it_unseen(
     click(second, "Replace the signature")
     expect(page.get_by_text("Signed: ragged shape")).to_be_visible()
     page.get_by_role("link", name="Worklist").click()
-    page.get_by_label("Signed", exact=True).check()
+    show(page, "Signed")
     expect(rows(page).filter(has_text=f"#{number}")).to_contain_text("Open by Test Colleague")
 
 
@@ -330,7 +335,7 @@ def test_new_case_refuses_the_wrong_patient_and_a_case_is_corrected(page, server
     click(page, "Judge this case")
     expect(page.get_by_text("Not judged", exact=True)).to_be_visible()
     page.get_by_role("link", name="Worklist").click()
-    page.get_by_label("Failed").check()
+    show(page, "Failed")
     rows(page).filter(has_text="Red flag").click()
     expect(page.get_by_role("button", name="Reject")).to_be_visible()
     expect(page.get_by_role("button", name="Sign my diagnosis")).to_have_count(0)
@@ -382,7 +387,7 @@ def test_reading_first_is_blind_on_every_page(page, second, server):
     page.goto(f"/patient?id={number}")
     expect(page.get_by_role("article")).to_contain_text("Signed by a colleague")
     page.goto("/worklist")
-    page.get_by_label("All", exact=True).check()
+    show(page, "All")
     expect(rows(page).first).to_contain_text("Signed by a colleague")
     assert not re.search(
         "Suggests|agged|mooth|Urgent|athology", page.locator("table.rows").inner_text()
