@@ -4,7 +4,7 @@ from functools import cached_property
 
 from appliance.commissioning import archive
 from appliance.commissioning.record import CalibrationRecord
-from appliance.domain import Assessment, Label, Task, Turn, fingerprint, ranked
+from appliance.domain import Assessment, Label, Reason, Task, Turn, fingerprint, ranked
 from appliance.service.good_tasks import tasks_of
 from appliance.store import jobs, visits
 from appliance.store.accounts import User
@@ -103,9 +103,15 @@ class CaseView:
         label = self.label(name)
         return label.title if label else name
 
+    @property
+    def is_wrong_kind(self) -> bool:
+        return bool(self.result and Reason.WRONG_MODALITY in self.result.reasons)
+
     @cached_property
     def must_not_reassure(self) -> bool:
         """Whether a routine leaning could be taken for an all-clear that the site cannot give."""
+        if self.is_wrong_kind:
+            return True
         if result := self.result:
             leaning = self.label(result.leaning)
             return bool(result.scores and result.cannot_rule_out) and not (

@@ -26,7 +26,7 @@ class WorkupSection(Frozen):
     @property
     def warning(self) -> str:
         flags = "; ".join(f'{flag.concern} ("{flag.words}")' for flag in self.red_flags)
-        return flags and f"Red flags in the record: {flags}."
+        return flags and f"Red flags in the record when it was signed: {flags}."
 
     def workup_parts(self) -> list[tuple[str, list[str]]]:
         """Headings, each with its paragraphs."""

@@ -55,7 +55,7 @@ def correct(
             raise Refused(CHANGED)
         if visit.waiting or visits.is_busy(db, visit):
             raise Refused("This case is being judged. Wait for its result, or cancel that.")
-        context, filed = _as_meant(case, context, filed)
+        context, filed = _as_meant(db, case, context, filed)
         before, after = _details(case.context, case.filing), _details(context, filed)
         changed = [field for field in NAMES if before[field] != after[field]]
         if not changed:
@@ -92,10 +92,12 @@ def correct(
         return _record(db, user, views, changed, "moved" if moves else "corrected")
 
 
-def _as_meant(case: StoredCase, context: Context, filed: Filing) -> tuple[Context, Filing]:
+def _as_meant(db: Db, case: StoredCase, context: Context, filed: Filing) -> tuple[Context, Filing]:
     """With what the form does not ask for, and an age that follows a changed date."""
     context = context.model_copy(update={"source": case.context.source})
     filed = filed.completed(Filing(taken=case.filing.taken))
+    if not filing.against_record(db, context, filed):
+        filed = filing.confirmed(filed)
     redated = filed.model_dump(include=DATES) != case.filing.model_dump(include=DATES)
     if filed.born and redated and context.age == case.context.age:  # it was not typed anew
         context = context.model_copy(update={"age": filed.age})
@@ -150,17 +152,20 @@ def _for_another(
     """What the form still holds of the old patient must not become part of a known patient's record."""
     if not (context.group and filing.lesions(db, context.group)):
         return context, filed  # a mistyped ID
+    if filed.name == case.filing.name and (
+        why := filing.against_record(db, Context(group=context.group), Filing(name=filed.name))
+    ):
+        raise Refused(f"{why} Check the ID. If the image is theirs, type their name too.")
     kept = {name for name in ("name", "born") if getattr(filed, name) == getattr(case.filing, name)}
     told = {
         name for name in ("sex", "age") if getattr(context, name) == getattr(case.context, name)
     }
     changes: dict[str, str | None] = dict.fromkeys(kept)
-    if (
-        filed.lesion == case.filing.lesion
-        and filing.on_record(db, context.group, filed.lesion)[1].lesion
-    ):
+    named_for_another = filed.lesion == case.filing.lesion and filed == filing.confirmed(filed)
+    if named_for_another and filing.on_record(db, context.group, filed.lesion)[1].lesion:
         changes["lesion"] = filing.new_lesion(db, context.group)  # every patient has an L1
-    return context.model_copy(update=dict.fromkeys(told)), filed.model_copy(update=changes)
+    theirs = filing.on_record(db, context.group, None)[0].model_dump(include=told)
+    return context.model_copy(update=theirs), filed.model_copy(update=changes)
 
 
 def version(visit: Visit, case: StoredCase) -> str:

@@ -1,11 +1,12 @@
 """Files a case under its patient, lesion and visit, and keeps up what the worklist reads of them."""
 
+import re
 from datetime import date
 from typing import Any
 
-from appliance.domain import Context, Filing, patient_key
+from appliance.domain import Context, Filing, fingerprint, patient_key
 from appliance.domain.case import differences
-from appliance.domain.filing import lesion_key, searchable
+from appliance.domain.filing import lesion_key, searchable, words
 from appliance.store import flags
 from appliance.store.database import Db
 
@@ -32,16 +33,27 @@ def on_record(db: Db, patient: str | None, lesion: str | None) -> tuple[Context,
 
 def with_record(db: Db, context: Context, filing: Filing) -> tuple[Context, Filing]:
     """What is left open is taken from the patient's other cases."""
+    filing = confirmed(filing)
     known, filed = on_record(db, context.group, filing.lesion)
-    if differences(
-        context, filing, known, filed
-    ):  # perhaps another person, so none of their lesions
-        known, filed, filing = Context(), Filing(), filing.model_copy(update={"lesion": None})
+    if differences(context, filing, known, filed):
+        known, filed, filing = Context(), Filing(), _unconfirmed(context, filing)
     spelt = Filing(lesion=filed.lesion)
     filing = spelt.completed(filing).completed(filed).completed(Filing(taken=date.today()))
     age = filing.age
     gaps = {"site": known.site, "age": age if age is not None and 0 <= age <= 130 else None}
     return Context.model_validate(gaps | context.model_dump(exclude_none=True)), filing
+
+
+def _unconfirmed(context: Context, filing: Filing) -> Filing:
+    """Perhaps another person's. Its lesion's images stay together, and apart from the patient's own."""
+    whose = fingerprint(sorted(words(filing.name or "")), str(filing.born), context.sex)[:4]
+    lesion = filing.lesion and f"{filing.lesion[:60]} (unconfirmed {whose})"
+    return filing.model_copy(update={"lesion": lesion})
+
+
+def confirmed(filing: Filing) -> Filing:
+    lesion = filing.lesion and re.sub(r" \(unconfirmed \w{4}\)$", "", filing.lesion)
+    return filing.model_copy(update={"lesion": lesion})
 
 
 def against_record(db: Db, context: Context, filing: Filing) -> str | None:

@@ -59,7 +59,7 @@ def add(
         if said.signs and said.label and (why := visits.against_record(db, visit)):
             raise Refused(f"{why} {WHOSE}")
         if said.signs and visit.can_be_diagnosed and needs_plan(visit, tasks):
-            _check_follow_up(said, labels)
+            _check_follow_up(said, labels, visit.is_urgent and not visit.hidden_from(user))
         _check_date(said)
         for view in visit.views:
             if view.digest or view is visit.lead or said.signs:
@@ -155,7 +155,7 @@ def _check_seen(db: Db, visit: Visit, review: Review, seen: str | None) -> None:
     )
 
 
-def _check_follow_up(review: Review, labels: Sequence[Label]) -> None:
+def _check_follow_up(review: Review, labels: Sequence[Label], urgent: bool) -> None:
     if review.label and not review.plan:
         raise Refused("Choose a plan: discharge, review or excise.")
     if not (review.plan or review.note):
@@ -163,6 +163,8 @@ def _check_follow_up(review: Review, labels: Sequence[Label]) -> None:
     serious = any(each.name == review.label and each.serious for each in labels)
     if serious and review.plan == "discharge" and not review.note:
         raise Refused(f"To discharge {review.title}, say why in the note.")
+    if urgent and review.plan == "discharge" and not review.note:
+        raise Refused("This visit is marked urgent. To discharge it, say why in the note.")
 
 
 def _check_date(review: Review) -> None:

@@ -51,6 +51,10 @@ class Visit:
         return next((view for view in self.own if view.status == "suggested"), None)
 
     @property
+    def is_urgent(self) -> bool:
+        return any(view.rank == results.URGENT for view in self.views)
+
+    @property
     def can_be_diagnosed(self) -> bool:
         return bool(self.lead.digest) or self.lead.state == "workup"
 

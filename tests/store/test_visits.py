@@ -127,6 +127,8 @@ def test_a_known_patients_lesion_needs_a_sound_plan(store):
             sign(store, number, plan=plan, due=due)
     with pytest.raises(Refused, match="To discharge melanoma"):
         sign(store, number, "amend", "melanoma", plan="discharge")
+    with pytest.raises(Refused, match="marked urgent"):
+        sign(store, add(store, "melanoma", lesion="L2"), "amend", "nevus", plan="discharge")
     assert sign(store, add(store, patient=None, lesion=None)).plan is None
 
 
@@ -187,12 +189,12 @@ def test_a_signature_that_pathology_came_before_or_a_rejection_is_listed_too(sto
 
 def test_another_person_under_a_known_id_changes_no_record_and_joins_no_lesion(store):
     add(store, name="Zoë Adams", born=date(1961, 3, 4))
-    stranger = cases.find(store, add(store, name="Harold Smith"))
-    assert (stranger.visit, stranger.filing.lesion, stranger.filing.born) == (
-        stranger.id,
-        None,
-        None,
-    )
+    names = ("Harold Smith", "SMITH^HAROLD", "Eve Jones")
+    stranger, his_other, third = (cases.find(store, add(store, name=name)) for name in names)
+    assert (stranger.visit, his_other.visit, third.visit) == (stranger.id, stranger.id, third.id)
+    assert stranger.filing.lesion.startswith("L1 (unconfirmed ") and stranger.filing.born is None
+    correct(store, stranger.id, context={"group": "P2"})
+    assert [view.filing.lesion for view in visits.find(store, stranger.id).views] == ["L1"] * 2
     later = cases.find(store, add(store, lesion="l1", days_ago=1))
     assert (later.patient_name, later.filing.lesion) == ("Zoë Adams", "L1")
 
@@ -217,6 +219,15 @@ def test_a_correction_does_not_cross_between_two_people_under_one_id(store):
     correct(store, other, name="Harold Smyth")
     names = [cases.find(store, number).patient_name for number in (own, same, other)]
     assert names == ["Jörg A. Müller", "Jörg A. Müller", "Harold Smyth"]
+
+
+def test_a_moved_case_takes_its_new_patients_sex(store):
+    submit(store, [film()])
+    number = submit(store, [IMAGE], Context(group="P2", sex="female"))
+    with store.write() as db:
+        visits.stop(db, number)
+    correct(store, number, context={"group": "P1"})
+    assert cases.find(store, number).context.sex == "male"
 
 
 def test_a_red_flag_leads_the_worklist_and_is_reported_as_the_signer_saw_it(store):
@@ -332,7 +343,9 @@ def test_a_moved_case_leaves_no_trace_of_the_wrong_patient(store, home):
     sign(store, number)
     with pytest.raises(Refused, match="on record as Right One"):
         correct(store, number, context={"group": "RIGHT"}, name="Third Person")
-    correct(store, number, context={"group": "RIGHT"})
+    with pytest.raises(Refused, match="type their name too"):  # the ID may be a slip
+        correct(store, number, context={"group": "RIGHT"})
+    correct(store, number, context={"group": "RIGHT"}, name="Right One")
     assert cases.find(store, number).filing.model_dump(include={"born", "lesion"}) == {
         "born": None,
         "lesion": "L2",
@@ -342,7 +355,7 @@ def test_a_moved_case_leaves_no_trace_of_the_wrong_patient(store, home):
     entry = audit.latest(store, 1)[0]
     assert (entry["action"], json.loads(entry["detail"])["changed"]) == (
         "moved",
-        ["patient"],
+        ["patient", "name"],
     )
     with store.read() as db:
         assert "wrong" not in "".join(db.iterdump()).casefold()

@@ -155,6 +155,9 @@ def test_two_lesions_go_through_two_visits_from_a_folder_to_pathology(page, serv
     expect(refusal(page)).to_contain_text("Name the other diagnosis")
     page.get_by_label("Its name").first.fill("Collision tumour")
     click(page, "Sign my diagnosis")
+    expect(refusal(page)).to_contain_text("marked urgent")
+    page.get_by_label("Note").fill("Both parts are benign")
+    click(page, "Sign my diagnosis")
     signed("Collision tumour")
     assert link(page, "FHIR").json()["conclusionCode"] == [{"text": "Collision tumour"}]
     assert [view["number"] for view in link(page, "JSON").json()["views"]] == [6]
@@ -365,6 +368,10 @@ def test_a_case_that_contradicts_the_record_is_signed_only_once_it_is_corrected(
     click(page, "Accept and sign")
     expect(refusal(page)).to_contain_text("which is another name")
     shoot(page, "stranger")
+    page.goto(f"/patient?id={number}")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Zoë Adams")
+    expect(page.get_by_text("Came as Harold Smith")).to_be_visible()
+    page.goto(f"/case?id={number}")
     click(page, "Correct details")
     page.get_by_label("Patient ID").fill("P-6")
     click(page, "Save the details")

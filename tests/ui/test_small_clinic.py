@@ -56,6 +56,16 @@ def test_the_bars_count_neither_and_the_site_says_how_often_it_was_right(page, s
     assert not re.search(r"(?i)\bproven\b", page.locator("body").inner_text())
 
 
+def test_scores_are_explained_if_neither_leads_and_hidden_for_the_wrong_kind_of_image(page, server):
+    number, result = smooth(server)
+    rewrite(server, number, result, neither=0.7)
+    open_case(page, number)
+    expect(page.get_by_text("chooses only among this task's own")).to_be_visible()
+    rewrite(server, number, result, **DEFERRED | {"reasons": (Reason.WRONG_MODALITY,)})
+    expect(page.get_by_text("No scores are shown for the wrong kind")).to_be_visible()
+    expect(page.locator(".scores")).to_have_count(0)
+
+
 def test_a_triage_shows_unless_it_would_reassure_where_the_site_cannot(page, server):
     number, result = smooth(server)
     said = Turn(role="judge", phase=2, text="I lean to smooth shape (99%).", trusted=True)

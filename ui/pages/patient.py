@@ -3,8 +3,9 @@
 import gradio as gr
 
 from appliance.domain import Refused
+from appliance.domain.case import differences
 from appliance.domain.filing import lesion_key
-from appliance.store import audit, cases, visits
+from appliance.store import audit, cases, filing, visits
 from appliance.ui.comparison import compare
 from appliance.ui.station import Session, Station, answer_block, as_number, block
 from appliance.ui.visit_row import VisitRow, VisitRows
@@ -17,11 +18,13 @@ def build(station: Station, blocks: gr.Blocks) -> None:
         with store.read() as db:
             case = cases.load(db, session.case_number)
             found = visits.of_patient(db, case)
+            record = filing.on_record(db, case.context.group, None)
         rows = [*map(VisitRows(station, session.user).of, found)]
         lesions: dict[str | None, list[VisitRow]] = {}
         for row in rows:
             lesions.setdefault(lesion_key(row.visit.lead.filing.lesion), []).append(row)
-        comparison = None
+        leads, comparison = [visit.lead for visit in found], None
+        theirs = [each for each in leads if not differences(each.context, each.filing, *record)]
         if "with" in session.query:
             wanted = {case.id, as_number(session.query["with"])}
             own = lesions[lesion_key(case.filing.lesion)] if case.filing.lesion else []
@@ -35,8 +38,9 @@ def build(station: Station, blocks: gr.Blocks) -> None:
         return station.render(
             "patient",
             case=case,
-            latest=rows[-1].visit.lead,
-            names=list(dict.fromkeys(filter(None, (row.visit.lead.patient_name for row in rows)))),
+            name=record[1].name or case.patient_name,
+            latest=(theirs or leads)[-1],
+            strangers={each.id for each in leads} - {each.id for each in theirs},
             lesions=lesions,
             comparison=comparison,
             cut=len(rows) == visits.MOST_SHOWN,
