@@ -6,8 +6,8 @@ from pathlib import Path
 from appliance.config.files import SHIPPED, read_model, read_toml
 from appliance.domain import Frozen, Label, SetupError, Task
 
-# In place of a modality: an image without colour; one far from all of the site's own; and a
-# clinical photograph, as a dermoscopy library recognises it.
+# In place of a modality: an image without colour; one far from all of the site's own; a clinical
+# photograph, as a dermoscopy library recognises it; and the reverse.
 GREY, UNLIKE, PHOTOGRAPH, DERMATOSCOPE = "grey", "unlike", "photograph", "dermatoscope"
 
 

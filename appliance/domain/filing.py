@@ -12,7 +12,8 @@ from appliance.domain.base import Frozen
 # Letters that Unicode does not build from a plain one and an accent.
 STROKED = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "\u0131": "i", "æ": "ae", "œ": "oe"}
-)  # As registers and DICOM headers without accents spell them.
+)
+# As registers and DICOM headers without accents spell them.
 WRITTEN_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe"})
 
 

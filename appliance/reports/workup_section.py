@@ -49,9 +49,8 @@ class WorkupSection(Frozen):
 
 
 def workup_fields(case: StoredCase, signature: Review) -> dict[str, Any]:
-    chart = case.chart and case.chart.as_of(
-        signature.at
-    )  # a later result is none that the signer saw
+    # A later result is none that the signer saw.
+    chart = case.chart and case.chart.as_of(signature.at)
     if chart and not chart.as_signed:  # what has been signed never changes
         chart = chart.for_clinicians()
     return {

@@ -33,6 +33,7 @@ def concerns(text):
         ("Not sure if heartburn or chest pain", HEART),
         ("Chest pain radiation: none", HEART),
         ("Does not deny chest pain", HEART),
+        ("No change in chest pain", HEART),
         ("Chest pain - no relief from antacids", HEART),
         ("Denies chest pain. Can\u2019t breathe.", LUNGS),
     ],
