@@ -29,7 +29,8 @@ VIEWS = {
     "all": ("1", "visit DESC"),
 }
 BY_OPINION = ("deferred", "suggested")
-FOLLOW_UP = ("overdue", "awaited", "differs")
+# Each with its index. SQLite cannot tell that these are small, and would count through every case.
+FOLLOW_UP = {"overdue": "cases_due", "awaited": "cases_awaited", "differs": "cases_differs"}
 HAS_READ = """EXISTS (SELECT 1 FROM reviews WHERE case_id = cases.id
     AND json_extract(review, '$.user') = :blind
     AND json_extract(review, '$.kind') NOT IN ('pathology', 'correction'))"""
@@ -59,14 +60,14 @@ class Page:
 def search(store: Store, wanted: Filter) -> Page:
     with store.read() as db:
         where, order, values = _query(db, wanted)
-        total = _count(db, where, values)
+        total = _count(db, wanted.view, where, values)
         pages = max(1, -(-total // PAGE))
         page = min(max(wanted.page, 1), pages)
         query = f"SELECT id FROM cases WHERE {where} ORDER BY {order} LIMIT {PAGE} OFFSET :skip"
         found = db.execute(query, values | {"skip": (page - 1) * PAGE}).fetchall()
         elsewhere = len(json.loads(str(values["hits"]))) - total if "hits" in values else 0
         counts = {
-            view: _count(db, _query(db, Filter(view, blind=wanted.blind))[0], values)
+            view: _count(db, view, _query(db, Filter(view, blind=wanted.blind))[0], values)
             for view in FOLLOW_UP
         }
         return Page(
@@ -83,8 +84,9 @@ def upcoming(store: Store, wanted: Filter, count: int) -> list[int]:
         return [key for (key,) in db.execute(query, values | {"count": count})]
 
 
-def _count(db: Db, where: str, values: dict[str, object]) -> int:
-    return int(db.execute(f"SELECT count(*) FROM cases WHERE {where}", values).fetchone()[0])
+def _count(db: Db, view: str, where: str, values: dict[str, object]) -> int:
+    table = f"cases INDEXED BY {FOLLOW_UP[view]}" if view in FOLLOW_UP else "cases"
+    return int(db.execute(f"SELECT count(*) FROM {table} WHERE {where}", values).fetchone()[0])
 
 
 def _query(db: Db, wanted: Filter) -> tuple[str, str, dict[str, object]]:
