@@ -155,7 +155,8 @@ def extract_case_features(services: Services, recipe: Recipe, picture: Picture) 
     again, view = retaken(image, int(picture.digest[:8], 16), not recipe.on_lesion, size)
     other = extract(services, recipe, again, find_lesion(again).mask if lesion else None)
     found = features.regions
-    moved = [view.of_plane(found.pixels == number) for number in range(len(found.looks))]
+    numbers = view.of_plane(found.pixels)
+    moved = [numbers == number for number in range(len(found.looks))]
     by_region = {
         "looks": found.looks,
         "boxes": found.boxes,

@@ -101,9 +101,9 @@ class ImageModel:
         """Resize and normalise an image as the model expects it."""
         # The whole frame is squeezed in. A centre crop could cut off the lesion.
         square = image.resize((self.facts["size"],) * 2, Image.Resampling.BICUBIC)
+        channels = np.ascontiguousarray(np.asarray(square).transpose(2, 0, 1), np.float32)
         mean, std = (np.array(self.facts[key], np.float32) for key in ("mean", "std"))
-        pixels = (np.asarray(square, np.float32) / 255 - mean) / std
-        return np.ascontiguousarray(pixels.transpose(2, 0, 1))
+        return np.asarray((channels / 255 - mean.reshape(-1, 1, 1)) / std.reshape(-1, 1, 1))
 
 
 def _as_grid(tokens: Vector) -> Vector:

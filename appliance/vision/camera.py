@@ -62,10 +62,10 @@ def retaken(
     image = view.of_image(image, size)
     if random.random() < 0.6:
         image = image.filter(ImageFilter.GaussianBlur(random.uniform(0.5, 1.1) * min(size) / SIDE))
-    pixels = np.asarray(image)
-    tint = random.uniform(0.9, 1.1, 3) if np.ptp(pixels, axis=2).any() else 1  # a film has none
-    gain = tint * random.uniform(0.8, 1.2)
-    image = Image.fromarray((pixels * gain + 0.5).clip(0, 255).astype(np.uint8))
+    red, green, blue = image.split()
+    tint = np.ones(3) if red == green == blue else random.uniform(0.9, 1.1, 3)  # a film has none
+    levels = np.outer(tint * random.uniform(0.8, 1.2), np.arange(256))
+    image = image.point((levels + 0.5).clip(0, 255).astype(np.uint8).ravel().tolist())
     if random.random() < 0.4:
         image.save(file := io.BytesIO(), "JPEG", quality=int(random.integers(35, 85)))
         image = Image.open(file).convert("RGB")

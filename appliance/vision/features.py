@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,8 +50,12 @@ class Features:
     layers: list[Vector]  # the main encoder's
     mask: Array  # where the lesion is; all of the frame if there is none
     counted: Array  # false on artefacts
-    regions: Regions | None  # None under a recipe of version 1
+    has_regions: bool  # false under a recipe of version 1
     caption: Vector | None  # the image-text encoder's unit vector, if the recipe has one
+
+    @cached_property
+    def regions(self) -> Regions | None:
+        return find_regions(self.layers, self.mask) if self.has_regions else None
 
 
 def shares(zone: Zone, mask: Array, counted: Array, shape: tuple[int, ...]) -> Vector:
@@ -89,8 +93,9 @@ def extract(
     mask = mask if mask is not None and mask.any() else EVERYWHERE
     whole = _encode(services, recipe, image)
     main = [views[0] for views in whole.layers[: len(recipe.parts[0].layers) or 1]]
-    regions = find_regions(main, mask) if recipe.has_regions else None
-    counted = _without_artefacts(recipe, regions) if regions else EVERYWHERE
+    counted = EVERYWHERE
+    if recipe.artefacts:
+        counted = _without_artefacts(recipe, find_regions(main, mask))
     terms = whole.terms(recipe.pools, mask, counted)
     if recipe.closer:
         box = closer_box(mask, image.size)
@@ -102,7 +107,9 @@ def extract(
     vector = np.concatenate([*pooled, *whole.summaries]).astype(np.float16)
     width = sum(views[0].shape[2] for views in whole.layers)
     unmirrored = [views[0] for views in terms]
-    return Features(vector, unmirrored, width, main, mask, counted, regions, whole.caption)
+    return Features(
+        vector, unmirrored, width, main, mask, counted, recipe.has_regions, whole.caption
+    )
 
 
 def _encode(services: Services, recipe: Recipe, image: Image.Image) -> _Encoded:

@@ -1,7 +1,7 @@
 """Finds the lesion in a picture of skin from colour alone. Nothing here is learnt."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -34,7 +34,11 @@ class Lesion:
     mask: Mask  # The main lesion; all False if there is none.
     field: Mask  # Skin or lesion: not rim, ruler or ink.
     count: int  # Separate lesions of comparable weight.
-    outline: tuple[tuple[float, float], ...] | None  # (x, y) in fractions of the picture.
+
+    @cached_property
+    def outline(self) -> tuple[tuple[float, float], ...] | None:
+        """The main lesion's edge, as (x, y) in fractions of the picture."""
+        return trace(self.mask) if self.count else None
 
 
 def find_lesion(image: Image.Image) -> Lesion:
@@ -43,7 +47,7 @@ def find_lesion(image: Image.Image) -> Lesion:
     rgb = np.ascontiguousarray(np.asarray(small).transpose(2, 0, 1), np.float32)
     view = _inside_rim(rgb.max(axis=0))
     if view.mean() < 0.05:
-        return Lesion(np.zeros_like(view), view, 0, None)
+        return Lesion(np.zeros_like(view), view, 0)
     # In log units, exposure and white balance are offsets, which the skin model absorbs.
     raw = -np.log(rgb + 20)
     density = _spread(-_spread(-raw, 1), 1)  # Closes over hairs and ruler ticks.
@@ -56,7 +60,7 @@ def find_lesion(image: Image.Image) -> Lesion:
     # Pigment fades out gradually, so clinicians draw a little outside the visible edge.
     mask = (_blur(mask, 1.5) > 0.15) & view
     marks = _spread((raw - density).min(axis=0) > 0.1, 1)
-    return Lesion(mask, (usable & ~marks) | mask, count, trace(mask) if count else None)
+    return Lesion(mask, (usable & ~marks) | mask, count)
 
 
 @cache
