@@ -94,13 +94,11 @@ def test_the_model(site, services):
 def test_every_prompt_has_its_variables_documented():
     import jinja2.meta
 
-    page = (Path(__file__).parents[1] / "docs" / "prompts.md").read_text()
+    rows = [line for line in PAGE.partition("## Prompts")[2].splitlines() if line.startswith("| ")]
     parser = jinja2.Environment()
     parser.filters["quoted"] = str
     for path in (SHIPPED / "prompts").glob("*.j2"):
-        (row,) = [
-            line for line in page.splitlines() if f"`{path.stem}`" in line.split("|", 2)[:2][-1]
-        ]
+        (row,) = [row for row in rows if f"`{path.stem}`" in row.split("|")[2]]
         used = jinja2.meta.find_undeclared_variables(parser.parse(path.read_text()))
         assert {name for name in used - {"task", "role"} if f"`{name}`" not in row} == set(), (
             path.stem

@@ -22,10 +22,10 @@ HELP = {
     "/worklist": "workstation.md#find-what-waits-for-you",
     "/patient": "patients.md",
     "/workup": "workup.md",
-    "/batch": "batch.md",
-    "/quality": "quality.md",
-    "/atlas": "atlas.md",
-    "/system": "system.md",
+    "/batch": "workstation.md#judge-many-files",
+    "/quality": "commissioning.md",
+    "/atlas": "commissioning.md#the-atlas",
+    "/system": "sign-in.md",
 }
 MOST_FOUND = 20
 EXCERPT = 240  # characters

@@ -25,7 +25,7 @@ def test_every_link_leads_to_a_page_a_heading_or_a_picture_of_the_manual():
 
 def test_search_needs_every_word_and_puts_headings_first():
     section, excerpt = manual.search("ADD user")[0]
-    assert section.address == "system.md#add-a-user" and "Add user" in excerpt
+    assert section.address == "sign-in.md#add-a-user" and "Add user" in excerpt
     assert manual.search("add zebra") == manual.search(" ") == []
 
 

@@ -163,8 +163,8 @@ def test_an_auditor_reads_the_log_and_no_patients_record(server):
 def test_the_manual_is_served_behind_the_login(server):
     assert server.client().get("/manual/index.md").headers["location"].startswith("/login")
     client = server.client("reader")
-    assert client.get("/manual?about=/system").headers["location"] == "/manual/system.md"
-    assert 'id="add-a-user"' in client.get("/manual/system.md").text
+    assert client.get("/manual?about=/system").headers["location"] == "/manual/sign-in.md"
+    assert 'id="add-a-user"' in client.get("/manual/sign-in.md").text
     assert client.get("/manual/pictures/case.png").headers["content-type"] == "image/png"
     found = client.get("/manual/search", params={"words": "<b>miss limit"}).text
     assert "&lt;b&gt;miss" in found and "No section has" in found
