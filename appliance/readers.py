@@ -178,6 +178,7 @@ class Readers:
             pictures=tuple(pictures),
             joined=chosen.readers,
             image_scores=without_details.scores(opinions) if DETAILS in chosen.readers else {},
+            image_rules=(*calibration.image_rules(chosen.readers).values(),) if calibration else (),
         )
 
     def _with_exhibits(self, pictures: list[Look], join: Join, pair: list[str]) -> list[Look]:

@@ -22,6 +22,7 @@ from appliance.config.settings import load_settings
 from appliance.decision.calibration import ReaderSet
 from appliance.decision.decide import decide
 from appliance.decision.rule import triage_of
+from appliance.domain import DETAILS
 
 TESTED = 0.25
 
@@ -32,11 +33,13 @@ def rates(
     """Judge the tested patients by the fullest set of readers, with the others' thresholds."""
     task = record.task
     fullest = next(iter(held_out))
-    for visits in (
-        each for each in held_out if each.readers == fullest.readers[: len(each.readers)]
-    ):
+    cameras = dict[str, CameraCases]()
+    leading_to_it = [v for v in held_out if v.readers == fullest.readers[: len(v.readers)]]
+    for visits in sorted(leading_to_it, key=lambda each: len(each.readers)):
         rest = visits.only([n for n, e in enumerate(visits.entries) if e.group not in tested])
-        rules = {name: CameraCases(task, rest, name).rule() for name in rest.sources}
+        images = cameras if DETAILS in visits.readers else {}
+        cameras = {name: CameraCases(task, rest, name, images.get(name)) for name in rest.sources}
+        rules = {name: camera.rule() for name, camera in cameras.items()}
         record = record.with_readers(ReaderSet(readers=visits.readers, rules=rules))
     events = defaultdict(list)
     for row, entry in enumerate(fullest.entries):

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from appliance.commissioning.answers import FittedAnswers
@@ -13,7 +14,7 @@ from appliance.config.tasks import other_labels
 from appliance.decision.answer_likelihoods import AnswerModel
 from appliance.decision.calibration import Calibration, ReaderSet
 from appliance.decision.decide import decide
-from appliance.decision.rule import Rule
+from appliance.decision.rule import Rule, leans_routine
 from appliance.decision.workup import decide_workup, image_baseline, with_unknowns
 from appliance.domain import Scores, Task, Triage
 from appliance.vision.classifier.fitting import assign_folds
@@ -61,21 +62,43 @@ class CameraCases:
         # With the details, a patient stays in the fold that the images' thresholds leave out.
         self.folds: dict[str, int] = dict(zip(groups, folds, strict=True))
         self.folds |= images.folds if images else {}
+        self._row_of = {entries[row].visit_key: row for row in self.rows}
         self._rules: dict[int | None, Rule] = {}
 
-    def sample(self, rows: Iterable[int]) -> Sample:
+    def sample(self, rows: Iterable[int], image_rule: Rule | None = None) -> Sample:
         """Group held-out scores by stratum, one visit a patient, since a patient's visits are not
         independent.
+
+        `image_rule` has the thresholds without the details, which a routine result must also pass.
         """
         strata: dict[Stratum, dict[str, Sequence[HeldOut]]] = defaultdict(dict)
         strata |= {(label, c): {} for label, cancers in self.pooled.items() for c in cancers}
         for row in rows:
             entry = self.entries[row]
-            views = [view[row] for view in self.visits.views]
+            views = self._views(row, image_rule)
             strata[label := self.visits.labels[row]].setdefault(entry.group, views)
             if entry.cancer and (label, entry.cancer) in strata:
                 strata[label, entry.cancer].setdefault(entry.group, views)
         return {stratum: list(patients.values()) for stratum, patients in strata.items()}
+
+    def _views(self, row: int, image_rule: Rule | None) -> list[HeldOut]:
+        """A visit as it was taken and retaken, each marked if its images do not clear it."""
+        views = [view[row] for view in self.visits.views]
+        if not (self.images and image_rule):
+            return views
+        same = self.images._row_of[self.entries[row].visit_key]
+        return [
+            replace(view, withheld=True)
+            if leans_routine(self.task, view.scores)
+            and image_rule.triage(self.task, images[same].scores, view.changed) != "routine"
+            else view
+            for view, images in zip(views, self.images.visits.views, strict=True)
+        ]
+
+    def _image_rule(self, without: int | None, more: Mapping[Stratum, int]) -> Rule | None:
+        if self.images and more:
+            return self.images._strictest(without, more)
+        return self.images and self.images.rule(without)
 
     def rule(self, without: int | None = None) -> Rule:
         """The thresholds from all visits, or from all but one fold's."""
@@ -107,7 +130,8 @@ class CameraCases:
     ) -> Rule:
         """Fit thresholds on these rows less a fold, as if there were all of them and `more`."""
         cases = Counter({stratum: len(each) for stratum, each in self.sample(rows).items()})
-        sample = self.sample(row for row in rows if self.folds[self.entries[row].group] != without)
+        kept = [row for row in rows if self.folds[self.entries[row].group] != without]
+        sample = self.sample(kept, self._image_rule(without, more))
         return fit_rule(self.task, sample, self.serious, cases + Counter(more), hardest)
 
     def replay(self, calibration: Calibration) -> dict[int, Replayed]:
@@ -151,18 +175,20 @@ class CameraCases:
         task = self.task
         total = sum(len(sample.get(name, ())) for name in self.visits.classes)
         more = {each: round(OUTLOOK_CASES * len(sample[each]) / total) for each in sample}
-        taken = [views[0] for name in task.names for views in sample.get(name, ())]
-        rules = now, then = self.rule(), self._strictest(None, more)
-        shares = [
-            sum(bool(rule.suggestion(task, v.scores, v.changed)) for v in taken)
-            / max(len(taken), 1)
-            for rule in rules
-        ]
+        now = self.rule()
+        then = self._strictest(None, more)
+
+        def coverage(rule: Rule, more: Mapping[Stratum, int]) -> float:
+            marked = self.sample(self.fair, self._image_rule(None, more))
+            taken = [views[0] for name in task.names for views in marked.get(name, ())]
+            made = [rule.suggestion(task, v.scores, v.changed) for v in taken if not v.withheld]
+            return sum(map(bool, made)) / max(len(taken), 1)
+
         return Outlook(
             source=self.name,
             more={name: more.get(name, 0) for name in task.names},
-            coverage_now=shares[0],
-            coverage_then=shares[1],
+            coverage_now=coverage(now, {}),
+            coverage_then=coverage(then, more),
             provable=tuple(
                 n
                 for n in task.names

@@ -1,6 +1,7 @@
 """Chooses a rule's thresholds from held-out scores, so that each of the task's limits holds.
 
 A case that was worked up counts by the worst point on its way, since it may be decided at any.
+One that its images do not clear is never called routine, so it uses up none of the allowed errors.
 """
 
 import math
@@ -118,7 +119,7 @@ def _bound(task: Task, label: Label, patients: Sequence[Sequence[HeldOut]], case
     """
 
     def score(view: HeldOut) -> float:
-        return min(task.within(scores)[label.name] for scores in (view.scores, *view.later))
+        return min((task.within(scores)[label.name] for scores in view.points), default=1)
 
     terms = task.limits.of(label), task.limits.confidence, cases
     found = bound([score(views[0]) for views in patients], *terms)
@@ -142,10 +143,12 @@ def _summed_score(task: Task, side: Triage, case: HeldOut) -> float:
 def _side_strength(task: Task, rule: Rule, side: Triage, hardest: str, case: HeldOut) -> float:
     """A suggestion on that side is a triage too, so it uses up the same allowance."""
     suggested = any(triage_of(task, said) == side for said, _ in _suggestions(task, rule, case))
-    return 1.0 if suggested else triage_score(task, case.scores, side, hardest)
+    if suggested or case.withheld:
+        return float(suggested)
+    return triage_score(task, case.scores, side, hardest)
 
 
 def _suggestions(task: Task, rule: Rule, case: HeldOut) -> Iterator[tuple[str, float]]:
-    for scores in (case.scores, *case.later):
+    for scores in case.points:
         if said := rule.suggestion(task, scores):
             yield said, scores[said]

@@ -10,7 +10,7 @@ from appliance.decision.join import Join
 from appliance.decision.panel_weight import PanelWeight
 from appliance.decision.rule import Rule
 from appliance.decision.screening import Screen
-from appliance.domain import Frequency, Frozen, Scores, Task, ranked
+from appliance.domain import DETAILS, Frequency, Frozen, Scores, Task, ranked
 from appliance.metrics.fairness import Fairness
 
 ARITHMETIC = "arithmetic"  # a part of the binding that the reference images check
@@ -76,6 +76,10 @@ class Calibration(Frozen):
         return self._as(next(measured, ReaderSet(readers=readers))).model_copy(
             update={"screen": screen}
         )
+
+    def image_rules(self, readers: Sequence[str]) -> dict[str, Rule]:
+        """The thresholds for these readers without the details, which a routine result must pass."""
+        return self.for_readers([name for name in readers if name != DETAILS]).rules
 
     def with_readers(self, changed: ReaderSet) -> Self:
         """This calibration with new thresholds for one set of readers."""

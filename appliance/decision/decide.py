@@ -8,9 +8,9 @@ from appliance.config.tasks import shows_skin
 from appliance.decision import shift
 from appliance.decision.calibration import Calibration, track_key, why_invalid
 from appliance.decision.panel_weight import panel_note
-from appliance.decision.rule import OPEN_DIAGNOSIS, outside_score, triage_of
+from appliance.decision.rule import OPEN_DIAGNOSIS, leans_routine, outside_score, triage_of
 from appliance.decision.screening import Screen
-from appliance.domain import DETAILS, SKIN_TYPES, Assessment, CaseReading, Doubt, Reason, ranked
+from appliance.domain import SKIN_TYPES, Assessment, CaseReading, Doubt, Reason, ranked
 from appliance.metrics.fairness import ENOUGH
 from appliance.vision.classifier.novelty import UNFAMILIAR
 
@@ -22,9 +22,11 @@ UNFAMILIAR_IMAGE = Doubt(
     text=f"The image is more unusual than {1 - UNFAMILIAR:.0%} of the hospital's confirmed cases.",
 )
 NOT_CLEARED = Doubt(
-    code=Reason.AMBIGUOUS,
-    text="It looks routine only once the patient's age, sex and body site are counted. The images "
-    "alone do not rule out a serious diagnosis.",
+    code=Reason.AMBIGUOUS, text="The images alone do not rule out a serious diagnosis."
+)
+ROUTINE_BY_DETAILS = NOT_CLEARED.replace(
+    text="It looks routine only once the patient's age, sex and body site are counted. "
+    + NOT_CLEARED.text
 )
 
 
@@ -51,13 +53,14 @@ def decide(
         text = f"{lapsed}, so the leaning is unvalidated."
         doubts.append(Doubt(code=Reason.NOT_COMMISSIONED, text=text))
     doubts += _image_doubts(reading, calibration)
+    not_cleared = _why_images_do_not_clear(reading, calibration) if calibration and proof else []
     if proof and reading.scores:
         doubts += _case_doubts(reading, proof)
         # Where it may come from several cameras, it must pass the rule of each.
         found = [
             d for rule in rules for d in rule.doubts(task, reading.class_scores, reading.changed)
         ]
-        doubts += {doubt.code: doubt for doubt in found}.values()
+        doubts += {doubt.code: doubt for doubt in found + not_cleared}.values()
     doubts += reading.faults
     if weight and reading.panel_scores:
         doubts += weight.doubts(task, task.within(reading.class_scores), reading.panel_scores)
@@ -65,12 +68,9 @@ def decide(
     leaning = ranked(reading.scores)[0] if reading.scores else None
     sides = {rule.side(task, reading.class_scores, reading.changed) for rule in rules}
     open_only = all(doubt.code in OPEN_DIAGNOSIS for doubt in doubts)
-    triage = sides.pop() if len(sides) == 1 and open_only else None
+    triage = sides.pop() if len(sides) == 1 and open_only and not not_cleared else None
     if leaning and not doubts:
         triage = triage_of(task, leaning)
-    if triage == "routine" and calibration and not _images_clear(reading, calibration):
-        triage = None
-        doubts = [NOT_CLEARED, *(doubt for doubt in doubts if doubt.code != NOT_CLEARED.code)]
     key = track_key(task, reading.class_scores, not doubts) if proof and leaning else ""
     return Assessment(
         neither=outside_score(task, reading.class_scores) or None,
@@ -162,15 +162,21 @@ def _why_source_not_covered(reading: CaseReading, calibration: Calibration | Non
     return "The task was learnt elsewhere, and has too few of the hospital's own cases to check it"
 
 
-def _images_clear(reading: CaseReading, calibration: Calibration) -> bool:
-    """Whether the visit would be called routine without the patient's details too."""
-    if DETAILS not in reading.joined:
-        return True
-    rules = calibration.for_readers([name for name in reading.joined if name != DETAILS]).rules
-    return all(
-        rules[name].triage(reading.task, reading.image_scores, reading.changed) == "routine"
-        for name in reading.sources
-    )
+def _why_images_do_not_clear(reading: CaseReading, calibration: Calibration) -> list[Doubt]:
+    """Why a visit that leans routine would not be called so without the patient's details."""
+    task = reading.task
+    scores = reading.image_scores
+    if not (scores and leans_routine(task, reading.class_scores)):
+        return []
+    if not leans_routine(task, scores):
+        return [ROUTINE_BY_DETAILS]
+    rules = calibration.image_rules(reading.joined)
+    return [
+        doubt
+        for rule in (rules[name] for name in reading.sources)
+        if rule.triage(task, scores, reading.changed) != "routine"
+        for doubt in rule.doubts(task, scores, reading.changed)
+    ]
 
 
 def _image_doubts(reading: CaseReading, calibration: Calibration | None) -> list[Doubt]:

@@ -119,6 +119,10 @@ def triage_of(task: Task, name: str) -> Triage:
     return "serious" if task.label(name).serious else "routine"
 
 
+def leans_routine(task: Task, class_scores: Scores) -> bool:
+    return not task.label(ranked(task.within(class_scores))[0]).serious
+
+
 def triage_score(
     task: Task, class_scores: Scores, side: Triage, hardest: str | None = None
 ) -> float:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from appliance.decision.calibration import Calibration
+from appliance.decision.rule import Rule
 from appliance.domain import (
     Appearance,
     Array,
@@ -67,6 +68,7 @@ class Look:
     set_aside: tuple[Doubt, ...] = ()  # why the visit is judged without this picture
     joined: tuple[str, ...] = ()  # the readers that have a weight
     image_scores: Scores = field(default_factory=dict)  # without the details, if they have a weight
+    image_rules: tuple[Rule, ...] = ()  # each camera's thresholds for those scores
     readers: tuple[ReaderOpinion, ...] = ()  # each that had something to read
     # A look at each picture that counts, with that picture's own scores. The leading one is first.
     pictures: tuple["Look", ...] = ()

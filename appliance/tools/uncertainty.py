@@ -1,11 +1,12 @@
 """Tool 9: how spread the classifier's scores are, and which labels calibration cannot rule out."""
 
 import math
+from collections.abc import Collection
 
 from scipy.special import entr
 
-from appliance.decision.rule import prediction_set
-from appliance.domain import Item
+from appliance.decision.rule import Rule, leans_routine, prediction_set
+from appliance.domain import Item, Scores, Task, ranked
 from appliance.tools.look import Look, Result
 
 
@@ -26,10 +27,20 @@ def still_possible(look: Look) -> list[str] | None:
     """
     if not (look.calibration and look.calibration.rules):
         return None
-    rules = look.calibration.rules.values()
     changed = bool(look.classified and look.classified.changed)
-    lowest = {name: min(rule.thresholds(changed)[name] for rule in rules) for name in look.scores}
-    possible = prediction_set(look.scores, lowest)
-    if all(rule.side(look.task, look.class_scores, changed) == "routine" for rule in rules):
-        return [name for name in possible if not look.task.label(name).serious]  # ruled out as one
+    possible = _left_open(look.task, look.calibration.rules.values(), look.class_scores, changed)
+    if look.image_scores and leans_routine(look.task, look.class_scores):
+        # The patient's details rule out no serious diagnosis that the images leave open.
+        by_images = _left_open(look.task, look.image_rules, look.image_scores, changed)
+        possible += [name for name in by_images if look.task.label(name).serious]
+    return [name for name in ranked(look.scores) if name in possible]
+
+
+def _left_open(
+    task: Task, rules: Collection[Rule], class_scores: Scores, changed: bool
+) -> list[str]:
+    lowest = {name: min(rule.thresholds(changed)[name] for rule in rules) for name in task.names}
+    possible = prediction_set(task.within(class_scores), lowest)
+    if all(rule.side(task, class_scores, changed) == "routine" for rule in rules):
+        return [name for name in possible if not task.label(name).serious]  # ruled out as one
     return possible

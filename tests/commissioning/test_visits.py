@@ -80,7 +80,7 @@ def test_each_set_of_readers_has_thresholds_of_its_own_and_the_fullest_is_best(m
     figures = {each.readers: each.auroc for each in record.by_readers}
     fullest = ("dermoscopy", "photograph", "details")
     assert max(figures, key=figures.get) == fullest and len(figures) == 6
-    thresholds = {record.for_readers(r).rules[""].thresholds()["melanoma"] for r in figures}
+    thresholds = {(*record.for_readers(r).rules[""].thresholds().values(),) for r in figures}
     assert len(thresholds) == 6
     assert [visit.readers for visit in made.visits] == [fullest] * 120
     said = " ".join(conclusions(record))

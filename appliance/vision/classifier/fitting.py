@@ -23,7 +23,7 @@ FOLDS = 10
 RIDGE = 0.14  # this and MIXING were chosen by cross-validation
 MIXING = 3.0  # how freely one class's output may count for another
 RETAKEN = 0.25  # a retaken copy's share of its case's weight
-LANDMARKS = 4000  # beyond this many cases, the kernel is approximated and time grows linearly
+LANDMARKS = 8000  # beyond this many rows, the kernel is approximated and time grows linearly
 DIMENSIONS = 256  # of a compressed head
 
 
@@ -57,7 +57,8 @@ def fit_head(
     """
     truth = np.array([classes.index(label) for label in labels])
     local = np.ones(len(truth), bool) if local is None or not local.any() else local
-    head = _unfitted(views, truth, classes, local)
+    landmarks = _landmarks(len(views), truth, local)
+    head = _unfitted(views, landmarks, classes)
     balance = class_weights(truth)
     parts = np.array([1.0] if len(views) == 1 else [1 - RETAKEN, RETAKEN])
     roots = np.sqrt(parts[:, None] * balance**0.5 / (balance**0.5).mean()).reshape(-1, 1)
@@ -65,7 +66,7 @@ def fit_head(
     wanted = np.vstack(
         [np.c_[np.eye(len(classes))[truth], np.full(len(truth), n)] for n in range(len(views))]
     )
-    factor, inputs = _inputs(head, views, lambda share: advance(0.6 * share))
+    factor, inputs = _inputs(head, views, landmarks, lambda share: advance(0.6 * share))
     inputs *= roots
 
     # In these coordinates the hat matrix is `inputs @ inputs.T`, which gives left-out outputs exactly.
@@ -138,25 +139,38 @@ def class_weights(truth: Array) -> Array:
     return np.asarray(1 / np.maximum(np.bincount(truth), RARE)[truth])
 
 
-def _unfitted(views: Sequence[Array], truth: Array, classes: tuple[str, ...], local: Array) -> Head:
+def _landmarks(views: int, truth: Array, local: Array) -> list[Array]:
+    """For each view, the cases whose rows are landmarks. In a small library, all are.
+
+    Another case adds more than a copy of one that is there already. So the retaken copies are the
+    first to give way, and those that stay are of other cases than the originals.
+    """
     # The local cases first, and each class in turn, so that a rare one keeps all of its own.
-    order = np.random.default_rng(0).permutation(len(truth))
+    shuffled = np.random.default_rng(0).permutation(len(truth))
     turn = np.empty(len(truth))
     for index in np.unique(truth):
-        turn[order[truth[order] == index]] = np.arange((truth == index).sum())
-    rows = np.sort(np.lexsort((turn, ~local))[:LANDMARKS])
-    sample = views[0][rows]
+        turn[shuffled[truth[shuffled] == index]] = np.arange((truth == index).sum())
+    order = np.lexsort((turn, ~local))[:LANDMARKS]
+    if views == 1:
+        return [np.sort(order)]
+    originals = order[: round(LANDMARKS * (1 - RETAKEN))]
+    return [np.sort(originals), np.sort(order[::-1][: LANDMARKS - len(originals)])]
+
+
+def _unfitted(views: Sequence[Array], landmarks: list[Array], classes: tuple[str, ...]) -> Head:
+    sample = views[0][landmarks[0]]
     mean = sample.mean(axis=0, dtype=np.float32)
     spread = sample.std(axis=0, dtype=np.float32)
     spread += 1e-3 * spread.mean() + 1e-6
-    basis = np.empty((len(views) * len(rows), len(mean)), np.float32)
-    for view, of_view in zip(views, np.split(basis, len(views)), strict=True):
+    basis = np.empty((sum(map(len, landmarks)), len(mean)), np.float32)
+    by_view = np.split(basis, [len(landmarks[0])])
+    for view, rows, of_view in zip(views, landmarks, by_view, strict=False):
         directions(view, rows, mean, spread, of_view)
-    return Head(classes, rows, mean, spread, basis, np.empty(0), np.empty(0), np.empty(0))
+    return Head(classes, landmarks[0], mean, spread, basis, np.empty(0), np.empty(0), np.empty(0))
 
 
 def _inputs(
-    head: Head, views: Sequence[Array], advance: Callable[[float], None]
+    head: Head, views: Sequence[Array], landmarks: list[Array], advance: Callable[[float], None]
 ) -> tuple[Array, Array]:
     """The landmarks' Cholesky factor, and every row in its coordinates, with a constant."""
     among = head.basis @ head.basis.T
@@ -164,14 +178,14 @@ def _inputs(
         among[start : start + BLOCK] = kernel(among[start : start + BLOCK])
     among[np.diag_indices_from(among)] += 1e-3
     factor = cholesky(among, lower=True, overwrite_a=True)
-    inputs = np.ones((len(views), len(views[0]), len(factor) + 1), np.float32)
-    rest = np.setdiff1d(np.arange(len(views[0])), head.rows)
-    for of_view, known in zip(inputs, np.split(factor, len(views)), strict=True):
-        of_view[head.rows, :-1] = known
-    for rows in _blocks(rest, advance):
-        for view, of_view in zip(views, inputs, strict=True):
-            of_view[rows, :-1] = _forward(factor, kernel(head.similarity(view[rows])).astype("f"))
-    return factor, inputs.reshape(-1, inputs.shape[2])
+    cases = len(views[0])
+    inputs = np.ones((len(views) * cases, len(factor) + 1), np.float32)
+    known = np.concatenate([number * cases + rows for number, rows in enumerate(landmarks)])
+    inputs[known, :-1] = factor
+    for rows in _blocks(np.setdiff1d(np.arange(len(inputs)), known), advance):
+        vectors = np.array([views[row // cases][row % cases] for row in rows])
+        inputs[rows, :-1] = _forward(factor, kernel(head.similarity(vectors)).astype("f"))
+    return factor, inputs
 
 
 def _blocks(rows: Array, advance: Callable[[float], None]) -> Iterator[Array]:

@@ -20,7 +20,7 @@ class Head:
     """A kernel classifier: a weighted sum of an image's similarity to the landmark cases."""
 
     classes: tuple[str, ...]
-    rows: Array  # the landmarks: these cases of the library, and then any retaken copies of them
+    rows: Array  # the library's cases that are the first landmarks; retaken copies follow them
     mean: Vector
     spread: Vector
     basis: Vector  # the landmarks' directions, after any `projection`

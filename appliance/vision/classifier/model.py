@@ -23,6 +23,12 @@ class HeldOut:
     scores: Scores
     changed: bool
     later: tuple[Scores, ...] = ()  # after each answer of its work-up
+    withheld: bool = False  # it leans routine with the patient's details, but not by its images
+
+    @property
+    def points(self) -> tuple[Scores, ...]:
+        """The scores at which it could be given a suggestion."""
+        return self.later if self.withheld else (self.scores, *self.later)
 
 
 @dataclass(frozen=True)

@@ -71,3 +71,22 @@ def test_a_compressed_head_scores_alike_and_finds_neighbours_beyond_its_landmark
     full, approximate = (np.diff(h.logits(h.similarity(vectors[300:]))) for h in (head, small))
     assert small.basis.shape == (100, 26) and (full - approximate).std() < 0.05 * full.std()
     assert [small.neighbours(vector)[0][0] for vector in vectors[:300]] == list(range(300))
+
+
+def test_beyond_the_landmarks_limit_retaken_copies_give_way_to_other_cases(monkeypatch):
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(140, 300))
+    views = [(vectors + random.normal(0, 0.3, vectors.shape)).astype("f2") for _ in range(2)]
+    labels = np.where(vectors[:, 0] > 0, "a", "b").tolist()
+
+    def fitted(cases):
+        groups = list(map(str, range(cases)))
+        return fit_head([view[:cases] for view in views], labels[:cases], groups, ("a", "b"))[0]
+
+    exact = fitted(90)
+    monkeypatch.setattr(fitting, "LANDMARKS", 120)
+    heads = [fitted(cases) for cases in (60, 90, 140)]
+    assert [(len(head.rows), len(head.basis)) for head in heads] == [(60, 120), *[(90, 120)] * 2]
+    future = random.normal(size=(200, 300)).astype("f2")
+    odds = [np.diff(head.logits(head.similarity(future))).ravel() for head in (exact, heads[1])]
+    assert np.corrcoef(odds)[0, 1] > 0.97
