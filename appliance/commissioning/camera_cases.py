@@ -96,9 +96,10 @@ class CameraCases:
         ]
 
     def _image_rule(self, without: int | None, more: Mapping[Stratum, int]) -> Rule | None:
-        if self.images and more:
-            return self.images._strictest(without, more)
-        return self.images and self.images.rule(without)
+        """The thresholds without the details, if those are among the readers."""
+        if not self.images:
+            return None
+        return self.images._strictest(without, more) if more else self.images.rule(without)
 
     def rule(self, without: int | None = None) -> Rule:
         """The thresholds from all visits, or from all but one fold's."""

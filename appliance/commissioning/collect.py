@@ -29,7 +29,7 @@ from appliance.domain import (
 )
 from appliance.imaging.thumbnail import small_jpeg
 from appliance.runtime.cache import owner_mark
-from appliance.runtime.hardware import on_all_cores
+from appliance.runtime.hardware import memory_gb, on_all_cores
 from appliance.runtime.services import Services
 from appliance.tables.answers import answers_from_context
 from appliance.tables.labels import Labelled
@@ -47,6 +47,7 @@ from appliance.vision.sketch import Sketches, sketch
 from appliance.vision.zero_shot import apparent_modality
 
 MAX_CASES = 100_000
+GB_AN_IMAGE = 0.00016  # of memory while fitting, by `benchmarks.scale`
 SIMULATED = 32
 TYPE_TITLES = {"dermoscopy": "dermoscopy images", PHOTOGRAPH: "clinical photographs"}
 Progress = Callable[[str, int, int], None]  # what is being done, how many are, and of how many
@@ -185,10 +186,9 @@ def collect(
         for row, entry in enumerate(library.entries)
         for pixels, small in [(library.arrays["sketches"][row], library.thumbnails[entry.digest])]
     ]
-    if len(cases) + len(found) > MAX_CASES:
-        raise SetupError(f"A task can be commissioned on at most {MAX_CASES:,} images.")
     left_out = defaultdict[str, list[str]](list)
     cases = with_categories(_of_types_read(task, cases, found, left_out))
+    check_size(len(cases) + len(found))
     lane = services.changed(threads=1)
     keys = {recipe: _cache_key(lane, task, recipe) for recipe in recipes}
     read = on_all_cores(
@@ -212,6 +212,17 @@ def collect(
     usable = _without_duplicates(_without_overlap(found, left_out), left_out, progress)
     usable = _typed_by_look(services, keys[recipes[0]], usable, left_out)
     return Collection(services, task, _of_fitted_readers(task, usable, left_out), left_out)
+
+
+def check_size(images: int) -> None:
+    """Refuse a commissioning that is too large, before hours have gone into reading its images."""
+    if images > MAX_CASES:
+        raise SetupError(f"A task can be commissioned on at most {MAX_CASES:,} images.")
+    if (needed := images * GB_AN_IMAGE) > memory_gb():
+        raise SetupError(
+            f"Learning from {images:,} images takes over {needed:.0f} GB of memory, and this "
+            f"machine has {memory_gb():.0f} GB. Use fewer images, or a larger machine."
+        )
 
 
 def _of_types_read(

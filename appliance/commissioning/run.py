@@ -14,7 +14,7 @@ from appliance.commissioning.binding import (
     tools_binding,
 )
 from appliance.commissioning.calibrate import calibrate
-from appliance.commissioning.collect import MAX_CASES, Collection, Progress, collect
+from appliance.commissioning.collect import MAX_CASES, Collection, Progress, check_size, collect
 from appliance.commissioning.encoders import candidate_recipes, fit_best
 from appliance.commissioning.panel import measure_panel
 from appliance.commissioning.pooling import check_sources
@@ -190,8 +190,7 @@ def usable_cases(tables: Sequence[LabelTable], adding: bool, how: str = "") -> l
     """Return the tables' cases, or raise SetupError for any fault that shows without a model."""
     stop_for_problems((table.summary for table in tables), how)
     cases = [case for table in tables for case in table.cases]
-    if len(cases) > MAX_CASES:
-        raise SetupError(f"A task can be commissioned on at most {MAX_CASES:,} images.")
+    check_size(len(cases))
     if not adding and cases and len(cases) == sum(len(table.not_found) for table in tables):
         raise SetupError(f"No image could be used. None was found, starting with {cases[0].name}.")
     return cases

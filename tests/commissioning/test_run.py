@@ -150,3 +150,12 @@ def test_a_damaged_commissioning_is_an_error_and_not_a_result(services, site):
     archive.location(site, DEMO).write_bytes(archive.location(site, DEMO).read_bytes()[:-100])
     with pytest.raises(SetupError, match="damaged"):
         Pipeline(services, DEMO)
+
+
+def test_more_images_than_fit_in_memory_are_refused_before_any_is_read(
+    services, store, site, labelled, monkeypatch
+):
+    monkeypatch.setattr("appliance.commissioning.collect.memory_gb", lambda: 8)
+    unread = [replace(labelled[0], load=pytest.fail)] * 60_000
+    with pytest.raises(SetupError, match=r"60,000 images takes over 10 GB .* has 8 GB"):
+        commission(services, AuditLog(store), "t", DEMO, unread, quiet, "tools")
