@@ -3,11 +3,13 @@
 Usage: python -m benchmarks.storage IMAGES PHOTOGRAPHS CHECKOUT...
 
 Photographs of 12 megapixels are made from nine of the images in the folder IMAGES, with sensor
-noise. The server of each CHECKOUT gets the same ones from a watched folder, and is then backed up,
-erases a patient and clears 200 uploads. Meanwhile a clinician opens an image ten times a second.
-Only the command and the server are used, so that any release since 0.2.0 can be measured.
+noise. The server of each CHECKOUT gets the same ones from a watched folder. It is then backed up,
+erases a patient, clears 200 uploads, and judges and releases an uploaded batch of 200. Meanwhile a
+clinician opens an image ten times a second, which is audited and so needs the write lock. Only the
+command and the server are used, so that any release since 0.2.0 can be measured.
 """
 
+import compileall
 import io
 import os
 import sqlite3
@@ -31,7 +33,7 @@ from tests.server import PASSWORD
 from tests.support import COMMAND, free_port
 
 SIZE = (4032, 3024)
-CLEARED = 200  # uploads
+UPLOADS = 200  # that are cleared, and as many that are judged
 RELEASED = Path(sites.__file__).with_name("v0_2_0")
 WATCH = """[[watch]]
 folder = "{}"
@@ -101,14 +103,26 @@ def timed(name: str, client: httpx.Client) -> Iterator[None]:
         finally:
             took = time.perf_counter() - began
             done.set()
-        print(f"{name:20}{took:7.1f} s; longest wait {longest.result():.2f} s", flush=True)
+        print(f"{name:20}{took:7.2f} s; longest wait {longest.result():.2f} s", flush=True)
 
 
-def wait_for_results(home: Path, count: int) -> None:
-    query = "SELECT count(*) FROM cases WHERE source LIKE 'folder:%' AND result"
+def wait_for_results(home: Path, source: str, count: int) -> None:
+    """Wait until so many images from this source have a result, and no batch is held."""
+    query = """SELECT count(*) >= ? AND NOT EXISTS (SELECT 1 FROM batches WHERE NOT released)
+        FROM cases WHERE source LIKE ? AND file LIKE 'P%.jpg' AND result"""
     with closing(sqlite3.connect(home / "store.sqlite")) as db:
-        while db.execute(query).fetchall()[0][0] < count:
+        while not db.execute(query, (count, f"{source}%")).fetchall()[0][0]:
             time.sleep(1)
+
+
+def judge_uploads(client: httpx.Client) -> None:
+    """Press the Batch page's button."""
+    events = client.get("/config").json()["dependencies"]
+    shown = client.get("/own/tray/batch").json()["version"]
+    submit = next(event["id"] for event in events if "trayVersion('batch')" in (event["js"] or ""))
+    call = {"fn_index": submit, "data": [shown, sites.TASK, "tools", ""], "session_hash": "x"}
+    answer = client.post("/gradio_api/run/predict", json=call).text
+    assert "accepted" in answer, answer
 
 
 def measure(folder: Path, images: Path, count: int) -> None:
@@ -123,6 +137,11 @@ def measure(folder: Path, images: Path, count: int) -> None:
         for number, data in islice(supply, many):
             (share / f"P{number // 4}_{number}.jpg").write_bytes(data)
 
+    def upload() -> None:
+        for number, data in islice(supply, min(count, UPLOADS)):
+            name = {"x-file-name": f"P{number}.jpg"}
+            client.post("/own/tray/batch", content=data, headers=name).raise_for_status()
+
     def back_up(name: str) -> None:
         takes_a_folder = (home / "images").exists()
         with timed(name, client):
@@ -130,21 +149,24 @@ def measure(folder: Path, images: Path, count: int) -> None:
 
     drop(count)
     with served(home) as client:
-        with timed("Judging and release", client):
-            wait_for_results(home, count)
+        with timed("Watched folder", client):
+            wait_for_results(home, "folder", count)
         time.sleep(35)  # until the server has tidied up
         size = sum(path.stat().st_size for path in home.rglob("*") if path.name != "reserve")
         print(f"{'Data folder':20}{size / 10**6:7.0f} MB, without the reserve", flush=True)
         back_up("First backup")
         drop(1)
-        wait_for_results(home, count + 1)
+        wait_for_results(home, "folder", count + 1)
         back_up("Second backup")
         with timed("Erasure", client):
             sites.command(home, "erase", "P1", "--yes")
-        for _, data in islice(supply, CLEARED):
-            client.post("/own/tray/batch", content=data).raise_for_status()
+        upload()
         with timed("Clear", client):
             client.delete("/own/tray/batch").raise_for_status()
+        upload()
+        with timed("Uploaded batch", client):
+            judge_uploads(client)
+            wait_for_results(home, "batch", min(count, UPLOADS))
 
 
 def main() -> None:
@@ -152,6 +174,7 @@ def main() -> None:
     for checkout in [Path(name).absolute() for name in sys.argv[3:]]:
         print(f"{count} photographs with {checkout}", flush=True)
         os.chdir(checkout)
+        compileall.compile_dir(checkout / "appliance", quiet=1)  # as an installation does
         os.environ["PYTHONPATH"] = str(checkout)
         with tempfile.TemporaryDirectory() as folder:
             measure(Path(folder), images, count)

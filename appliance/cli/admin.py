@@ -1,5 +1,6 @@
 """Commands for the administrator: accounts, the audit log, backup and erasure."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -136,10 +137,13 @@ def backup(
     key: Key = None,
 ) -> None:
     """Copy the hospital's data, also while the server runs. It is encrypted if the hospital has a key."""
+    gc.disable()  # looking for garbage among the imports would take a quarter of a repeated backup
     from appliance.clinic.database.connection import DiskError, ReadOnlyStore
     from appliance.clinic.operations import restore
     from appliance.clinic.operations.backup import back_up, check_folder, named_files
 
+    gc.freeze()
+    gc.enable()
     settings = sealed_settings()
     file = Path(typed)
     if verify:

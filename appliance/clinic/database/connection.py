@@ -17,6 +17,7 @@ FILE = "store.sqlite"
 IMAGES = "images"  # the folder of the files that rows name
 RESTORING = ".restoring"  # in the data folder until a restore is whole
 UNWIPED = ".unwiped"  # in the data folder while deleted rows may have left bytes behind
+VACUUM_OWED = "vacuum_owed"  # a table that is there until VACUUM has followed an upgrade
 PATIENCE = 60  # seconds that a writer waits for its turn
 DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -82,14 +83,24 @@ class Store:
         """Leave no byte of a deleted row. False if a reader outlasts `seconds`.
 
         `secure_delete` zeroes a row, but not the copies that SQLite left when it moved that row
-        between pages. VACUUM writes every page afresh. Writers wait for it, and readers do not.
+        between pages. VACUUM would remove those, but hold up every writer until it had copied the
+        whole store. So the tables are written afresh one at a time, and the bulky ones need not be.
         """
-        if not self.scrub(seconds):  # each attempt would add a copy of the store to the log
+        if not self.scrub(seconds):  # each attempt would add to the log
             return False
-        with self._errors(), closing(self._connect()) as db, self._turn():
+        with self._errors(), closing(self._connect()) as db:
+            db.execute("PRAGMA foreign_keys = OFF")  # or emptying a table would empty others
             db.execute("PRAGMA wal_autocheckpoint = 0")  # those who wait go first
-            db.execute("VACUUM")
-        time.sleep(0.05)
+            db.execute("PRAGMA cache_size = -200000")  # in kB, or each page is logged twice
+            for script in _wiping_steps(db):
+                with self._turn():
+                    try:
+                        db.executescript(script)
+                    finally:
+                        db.rollback()
+                time.sleep(0.003)  # for those who wait to write
+                self.scrub()
+                time.sleep(0.003)
         return self.scrub(seconds)
 
     def _open(self) -> None:
@@ -119,7 +130,9 @@ class Store:
                 for step in migration:
                     step(db, self.home)
             db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
-        if 0 < version < len(MIGRATIONS):
+            if upgraded := 0 < version < len(MIGRATIONS):
+                db.execute(f"CREATE TABLE IF NOT EXISTS {VACUUM_OWED} (unused)")
+        if upgraded:
             with suppress(StoreError):  # it only gives back room, and the server tries again
                 self.wipe(0)
 
@@ -197,6 +210,20 @@ class ReadOnlyStore(Store):
         return db
 
 
+def _wiping_steps(db: Db) -> list[str]:
+    """The scripts that together write afresh every page in which a deleted row may have a copy."""
+    tables = _tables(db)
+    if VACUUM_OWED in tables:  # an upgrade frees many pages, and does not zero them
+        return [f"VACUUM; DROP TABLE IF EXISTS {VACUUM_OWED}"]
+    del tables["audit"]  # it is large, never loses a row, and holds no patient data
+    rewrite = """BEGIN IMMEDIATE; CREATE TEMP TABLE copy AS SELECT * FROM {0}; DELETE FROM {0};
+        INSERT INTO {0} SELECT * FROM copy; DROP TABLE copy; COMMIT"""
+    # A padded row leaves copies only in its table's indexes.
+    return [
+        f"REINDEX {name}" if padded else rewrite.format(name) for name, padded in tables.items()
+    ]
+
+
 def try_lock(handle: int) -> bool:
     """Take an exclusive lock on an open file or folder. False if someone else has a lock on it."""
     try:
@@ -218,10 +245,19 @@ def is_intact(db: Db) -> bool:
 
 
 def _has_zeroed_text(db: Db) -> bool:
-    """SQLite's own check passes a zeroed page that held the end of a long text."""
-    columns = """SELECT tables.name, columns.name
-        FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns
-        WHERE tables.type = 'table' AND columns.type = 'TEXT'"""
-    zeroed = """SELECT 1 FROM "{0}" WHERE length(CAST("{1}" AS BLOB)) > 2000
-        AND substr(CAST("{1}" AS BLOB), -1) = x'00'"""
-    return any(db.execute(zeroed.format(*each)).fetchone() for each in db.execute(columns))
+    """SQLite's own check passes a zeroed page that held the end of a long or a padded row."""
+    columns = "SELECT name FROM pragma_table_info(?) WHERE type = 'TEXT'"
+    zeroed = """SELECT 1 FROM "{0}" WHERE substr(CAST("{1}" AS BLOB), -1) = x'00'
+        AND (? OR length(CAST("{1}" AS BLOB)) > 2000)"""
+    return any(
+        db.execute(zeroed.format(table, column), (padded,)).fetchone()
+        for table, padded in _tables(db).items()
+        for (column,) in db.execute(columns, (table,))
+    )
+
+
+def _tables(db: Db) -> dict[str, bool]:
+    """Each table's name, and whether its rows are padded as migrations/padded_rows.py explains."""
+    query = """SELECT name, 'padding' IN (SELECT name FROM pragma_table_xinfo(tables.name))
+        FROM sqlite_schema AS tables WHERE type = 'table' AND name NOT LIKE 'sqlite%'"""
+    return dict(db.execute(query).fetchall())

@@ -75,8 +75,8 @@ def hold(db: Db, batch: int, readings: dict[int, CaseReading]) -> None:
 
 def held(db: Db, batch: int) -> list[sqlite3.Row]:
     """Load the rows of a batch's withheld readings, each with its image's visit."""
-    query = """SELECT readings.*, visit FROM readings JOIN cases ON cases.id = case_id
-        WHERE readings.batch = ? ORDER BY case_id"""
+    query = """SELECT readings.id, readings.batch, case_id, decided, reading, visit
+        FROM readings JOIN cases ON cases.id = case_id WHERE readings.batch = ? ORDER BY case_id"""
     return db.execute(query, (batch,)).fetchall()
 
 

@@ -35,7 +35,7 @@ def shifted_sources(db: Db, task: str, commissioning: str) -> list[str]:
     """The sources whose latest case was deferred for a shift, among the last day's cases."""
     rows = db.execute(
         """SELECT source, reasons, assessment, max(results.id)
-        FROM (SELECT * FROM results ORDER BY id DESC LIMIT 2000) AS results
+        FROM (SELECT id, created, case_id, assessment FROM results ORDER BY id DESC LIMIT 2000) AS results
         JOIN cases ON cases.id = case_id
         WHERE task = ? AND status != 'failed' AND julianday(results.created) > julianday() - 1
         GROUP BY source""",

@@ -50,6 +50,7 @@ KEPT = (
     "config.toml", "catalogue.csv", "tasks", "prompts", "guidelines", "commissioned", "atlas", "tls",
     last_good_tasks.FOLDER, encryption.FILE, UNWIPED,
 )  # fmt: skip
+SMALL = 10**8  # bytes of a store that is copied in memory
 SPARE = 10**9  # bytes that a copy of the store must leave free on the data disk
 
 
@@ -259,11 +260,11 @@ def _copy_store(store: Store, target: IO[bytes]) -> set[str]:
 
 @contextmanager
 def _room_for(store: Store) -> Iterator[tuple[sqlite3.Connection, Callable[[IO[bytes]], object]]]:
-    """Yield an empty database and what saves it: on the data disk, or in memory if that is full."""
+    """Yield an empty database and what saves it: in memory, or if it is large on the data disk."""
     with ExitStack() as stack:
         folder = None
-        if shutil.disk_usage(store.home).free > store.path.stat().st_size + SPARE:
-            with suppress(OSError):
+        if SMALL < store.path.stat().st_size < shutil.disk_usage(store.home).free - SPARE:
+            with suppress(OSError):  # a disk that is full or read-only leaves only memory
                 folder = stack.enter_context(scratch_folder(store.home))
         copy = stack.enter_context(
             closing(sqlite3.connect(folder / FILE if folder else ":memory:"))

@@ -109,10 +109,14 @@ def remove(store: Store, user: str, found: Traces, **why: str) -> None:
 
     In small steps, so that new cases need not wait and the log needs little room.
     """
+    listed = json.dumps(sorted(found.digests))
+    with store.read() as db:
+        saved = db.execute(f"SELECT run, file FROM run_rows WHERE digest {AMONG}", (listed,))
+        saved_rows = {*found.run_rows, *map(tuple, saved)}
+    for row in saved_rows:
+        with store.write() as db:
+            db.execute("DELETE FROM run_rows WHERE run = ? AND file = ?", row)
     with store.write() as db:
-        listed = json.dumps(sorted(found.digests))
-        db.executemany("DELETE FROM run_rows WHERE run = ? AND file = ?", found.run_rows)
-        db.execute(f"DELETE FROM run_rows WHERE digest {AMONG}", (listed,))
         db.execute(f"DELETE FROM recent WHERE digest {AMONG}", (listed,))
         db.execute(f"UPDATE jobs SET progress = '' WHERE id {AMONG}", (json.dumps(found.notes),))
     uploads.remove(store, found.uploaded.keys)

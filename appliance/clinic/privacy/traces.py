@@ -108,8 +108,7 @@ def _in_other_cases(db: Db, patient: str, word: re.Pattern[str], found: Traces) 
     found.mentions += [number for number, text in db.execute(typed) if word.search(text or "")]
     # A case may have been moved to another patient since these were written.
     made = """SELECT case_id, assessment FROM results UNION ALL SELECT case_id, reading FROM readings
-        UNION ALL SELECT case_id, chart FROM workups
-        UNION ALL SELECT case_id, header FROM images WHERE header NOT NULL"""
+        UNION ALL SELECT case_id, chart FROM workups UNION ALL SELECT case_id, header FROM headers"""
     as_group = f'"group":{json.dumps(patient, ensure_ascii=False)}'
     for number, text in db.execute(made):
         if patient in (folded := text.casefold()) and (

@@ -46,20 +46,15 @@ def undecoded(db: Db) -> Iterator[tuple[int, bytes]]:
             yield number, files.location(home, name).read_bytes()
 
 
-def headers(db: Db) -> Iterator[tuple[int, str]]:
-    """Yield the number and the DICOM tags, as JSON text, of each decoded case that has any."""
-    yield from db.execute("SELECT case_id, header FROM images WHERE header NOT NULL")
-
-
 def header(db: Db, number: int) -> dict[str, Any]:
     """Load a case's DICOM tags, in DICOM's JSON form. It is empty for any other kind of file."""
-    row = db.execute("SELECT header FROM images WHERE case_id = ?", (number,)).fetchone()
-    return dict(json.loads(row["header"])) if row and row["header"] else {}
+    row = db.execute("SELECT header FROM headers WHERE case_id = ?", (number,)).fetchone()
+    return dict(json.loads(row["header"])) if row else {}
 
 
 def remove_tags(db: Db, number: int, tags: Iterable[str]) -> None:
     """Remove these DICOM tags, such as "00100020", from a case's stored header."""
-    query = "UPDATE images SET header = json_remove(header, ?) WHERE case_id = ?"
+    query = "UPDATE headers SET header = json_remove(header, ?) WHERE case_id = ?"
     db.executemany(query, [(f'$."{tag}"', number) for tag in tags])
 
 
@@ -117,11 +112,12 @@ def as_stored(picture: Picture, file: bytes) -> StoredImage:
 def keep_decoded(db: Db, number: int, picture: StoredImage, digest: str) -> None:
     """Replace a case's file by its decoded picture and thumbnail. The next sweep deletes the file."""
     _row_in(db, number)  # nothing is written for a case that was erased meanwhile
-    header = picture.header and json.dumps(picture.header)
     db.execute(
-        "UPDATE images SET decoded = 1, header = ?, file = ?, thumbnail = ? WHERE case_id = ?",
-        (header, files.put(db, picture.data), files.put(db, picture.thumbnail), number),
+        "UPDATE images SET decoded = 1, file = ?, thumbnail = ? WHERE case_id = ?",
+        (files.put(db, picture.data), files.put(db, picture.thumbnail), number),
     )
+    if picture.header:
+        db.execute("REPLACE INTO headers VALUES (?, ?)", (number, json.dumps(picture.header)))
     db.execute("UPDATE cases SET digest = ? WHERE id = ?", (digest, number))
 
 
@@ -131,7 +127,8 @@ def _row(store: Store, number: int) -> sqlite3.Row:
 
 
 def _row_in(db: Db, number: int) -> sqlite3.Row:
-    query = "SELECT images.*, visit FROM images JOIN cases ON cases.id = case_id WHERE case_id = ?"
+    query = """SELECT images.*, header, visit FROM images JOIN cases ON cases.id = images.case_id
+        LEFT JOIN headers USING (case_id) WHERE cases.id = ?"""
     row: sqlite3.Row | None = db.execute(query, (number,)).fetchone()
     if row is None:
         raise Refused("There is no such image.")

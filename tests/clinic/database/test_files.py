@@ -90,10 +90,17 @@ def test_an_upgrade_that_is_killed_keeps_every_image_byte_for_byte(release, home
         old = Path(backup.extract("store.sqlite", home))
     with closing(sqlite3.connect(old)) as db:
         images = {files.name_of(data) for (data,) in db.execute("SELECT data FROM images")}
-    before, step = old.stat().st_size, 1
+        db.execute("UPDATE sqlite_sequence SET seq = 999 WHERE name = 'results'")
+        db.commit()
+        results = db.execute("SELECT id, case_id, assessment FROM results").fetchall()
+    step = 1
     while not run_or_kill(lambda: Store(home), step):
         step += 1 + step // 2
-    assert images <= assert_tidy(home) and old.stat().st_size < before
+    assert images <= assert_tidy(home)
+    with closing(sqlite3.connect(old)) as db:
+        assert db.execute("PRAGMA freelist_count").fetchone()[0] <= 1  # their room is given back
+        assert db.execute("SELECT id, case_id, assessment FROM results").fetchall() == results
+        assert ("results", 999) in db.execute("SELECT * FROM sqlite_sequence").fetchall()
 
 
 def test_an_old_store_that_is_put_back_does_not_cost_the_newer_images(home):

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import sqlite3
 from contextlib import closing
 from dataclasses import replace
 
@@ -184,10 +185,12 @@ def test_a_rollback_mends_the_version_in_force(damage, stored, store):
 
 def test_whichever_page_of_the_store_is_zeroed_it_is_not_called_intact_or_saved(home, tmp_path):
     with closing(Store(home)) as store:
-        add(store, "kept")
+        number = add(store, "kept")
         with store.write() as db:
+            db.execute("INSERT INTO headers VALUES (?, '{}')", (number,))
             job_queue.note_devices(db, {"a long text": "x" * 10_000})
-        assert store.wipe(1)  # so that every page is in use
+    with closing(sqlite3.connect(store.path)) as db:
+        db.execute("VACUUM")  # so that every page is in use
     for start in range(0, store.path.stat().st_size, 4096):
         shutil.copytree(home, copy := tmp_path / f"from {start}")
         zero(copy / store.path.name, start)

@@ -21,7 +21,7 @@ from appliance.batch.run import Batch
 from appliance.clinic import audit
 from appliance.clinic.accounts.users import User
 from appliance.clinic.audit import AuditLog
-from appliance.clinic.database import Store, StoreError, files
+from appliance.clinic.database import Store, StoreError, connection, files
 from appliance.clinic.intake import uploads
 from appliance.clinic.intake.submission import take_in
 from appliance.clinic.intake.uploaded_batch import submit_batch
@@ -147,31 +147,67 @@ def test_a_failed_row_of_score_is_erased(site, store, tmp_path):
     assert not marked(site, "Surname")
 
 
-@pytest.mark.parametrize(("table", "column"), [("results", "assessment"), ("images", "header")])
-def test_rows_that_the_store_moved_leave_no_copy(table, column, store, home):
+@pytest.mark.parametrize(
+    ("table", "column", "padded"),
+    [
+        ("workups", "chart", False),
+        ("patients", "key", False),  # which is also in an index
+        ("run_rows", "file", False),  # which is padded, but also in an index
+        ("results", "assessment", True),
+        ("headers", "header", True),
+    ],
+)
+def test_rows_that_the_store_moved_leave_no_copy(table, column, padded, store, home):
     chance = random.Random(0)
     marks = {n: f"MK{chance.getrandbits(40):x}Z" for n in range(1, 801)}
     with store.write() as db:
-        for _ in marks:
-            cases.add(db, Order("a", "x", DEMO), "f", b"", Context())
+        db.executemany(
+            """INSERT INTO cases (id, uid, created, user, source, file, task)
+            VALUES (?, '', '', '', '', '', '')""",
+            [(number,) for number in marks],
+        )
+        db.execute(
+            "INSERT INTO patients (identifier, key, issuer_key) SELECT '', id, '' FROM cases"
+        )
+        for simple in ("headers", "workups"):
+            db.execute(f"INSERT INTO {simple} SELECT id, '' FROM cases")
+        db.execute("INSERT INTO run_rows SELECT 'r', id, '', NULL, NULL, '{}' FROM cases")
         db.execute(
             "INSERT INTO results (created, case_id, assessment) SELECT '', id, '' FROM cases"
         )
         for most in (10, 30, 50):  # rows that grow push their neighbours to other pages
             for number, mark in marks.items():
                 grown = json.dumps(mark * chance.randrange(1, most))
-                db.execute(f"UPDATE {table} SET {column} = ? WHERE case_id = ?", (grown, number))
+                db.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (grown, number))
         gone = chance.sample(sorted(marks), 400)
-        db.executemany("DELETE FROM visits WHERE id = ?", [(number,) for number in gone[1:]])
-        kept = [
-            tuple(row) for row in db.execute(f"SELECT * FROM {table} WHERE case_id != {gone[0]}")
-        ]
-    assert store.scrub() and marked(home, "\n".join(marks[number] for number in gone[1:]))
-    erase(store, "a", case=gone[0])
-    assert not marked(home, "\n".join(marks[number] for number in gone))
-    with store.read() as db:
-        assert db.execute("PRAGMA integrity_check").fetchone()[0] == "ok"
-        assert [tuple(row) for row in db.execute(f"SELECT * FROM {table}")] == kept
+        db.executemany(f"DELETE FROM {table} WHERE rowid = ?", [(number,) for number in gone])
+    erased = "\n".join(marks[number] for number in gone)
+
+    def contents():
+        with store.read() as db:
+            assert db.execute("PRAGMA integrity_check").fetchone()[0] == "ok"
+            tables = (table, "cases", "results", "sqlite_sequence WHERE seq")
+            return [list(map(tuple, db.execute(f"SELECT * FROM {each}"))) for each in tables]
+
+    kept = contents()
+    assert store.scrub() and bool(marked(home, erased)) != padded
+    assert store.wipe(0) and not marked(home, erased) and contents() == kept
+
+
+def test_what_an_upgrade_freed_goes_at_the_next_erasure_if_it_could_not_go_then(store, home):
+    def free_without_zeroing(db, _):
+        db.execute("CREATE TABLE old AS SELECT printf('%.9000c', ' ') || ? AS text", (MARK,))
+        db.execute("PRAGMA secure_delete = OFF")
+        db.execute("DROP TABLE old")
+
+    number = add(store, b"x")
+    with patch.object(connection, "MIGRATIONS", (*connection.MIGRATIONS, [free_without_zeroing])):
+        with store.read() as db:  # a reader keeps the upgrade from tidying up
+            db.execute("SELECT * FROM cases").fetchone()
+            Store(home).close()
+        assert store.scrub() and marked(home)
+        erase(store, "a", case=number)
+    assert not marked(home)
 
 
 def test_wiping_harms_nothing_that_is_written_meanwhile(store):

@@ -11,6 +11,7 @@ from sqlite3 import Connection
 from appliance.clinic.database.migrations import (
     delivery_queue,
     image_files,
+    padded_rows,
     patient_records,
     released,
     sign_ins,
@@ -36,4 +37,5 @@ MIGRATIONS: tuple[list[Step], ...] = (
         sign_ins.keep_sign_ins,
         silent_trial.add_silent_trials,
     ],
+    [padded_rows.pad_bulky_rows, padded_rows.separate_headers],
 )
