@@ -59,52 +59,77 @@ def fit_head(
     local = np.ones(len(truth), bool) if local is None or not local.any() else local
     landmarks = _landmarks(len(views), truth, local)
     head = _unfitted(views, landmarks, classes)
-    balance = class_weights(truth)
-    parts = np.array([1.0] if len(views) == 1 else [1 - RETAKEN, RETAKEN])
-    roots = np.sqrt(parts[:, None] * balance**0.5 / (balance**0.5).mean()).reshape(-1, 1)
-    # The last output learns which rows are retaken copies.
-    wanted = np.vstack(
-        [np.c_[np.eye(len(classes))[truth], np.full(len(truth), n)] for n in range(len(views))]
-    )
     factor, inputs = _inputs(head, views, landmarks, lambda share: advance(0.6 * share))
-    inputs *= roots
 
-    # In these coordinates the hat matrix is `inputs @ inputs.T`, which gives left-out outputs exactly.
+    by_case = class_weights(truth) ** 0.5
+    by_view = [1.0] if len(views) == 1 else [1 - RETAKEN, RETAKEN]
+    row_weights = np.outer(by_view, by_case / by_case.mean()).reshape(-1, 1)
+    # There is one output for each class, and a last one that tells which rows are retaken copies.
+    one_hot = np.eye(len(classes))[truth]
+    wanted = np.vstack([np.c_[one_hot, np.full(len(truth), view)] for view in range(len(views))])
+    weights, left_out = _ridge_regression(
+        inputs, wanted, row_weights, [*groups] * len(views), lambda s: advance(0.6 + 0.4 * s)
+    )
+    # From the factor's coordinates back to the landmarks. The last row is the constant's.
+    weights[:-1] = solve_triangular(factor, weights[:-1].astype("f"), lower=True, trans="T")
+    left_out = left_out.reshape(len(views), len(truth), -1)
+    outputs = left_out[..., :-1]
+
+    logits = np.empty_like(outputs)
+    folds = assign_folds(labels, groups)
+    for held in (folds == fold for fold in np.unique(folds)):
+        mixing, bias = _output_layer(outputs[0], truth, local, ~held)
+        logits[:, held] = outputs[:, held] @ mixing + bias
+    mixing, bias = _output_layer(outputs[0], truth, local, folds >= 0)
+    by_class = weights[:, :-1] @ mixing
+    head = replace(head, weights=by_class[:-1], bias=bias + by_class[-1])
+    if len(views) == 1:
+        return head, logits, np.zeros(logits.shape[:2], bool)
+    midway = left_out[:, local, -1].mean()
+    change = np.r_[weights[:-1, -1], weights[-1, -1] - midway]
+    return replace(head, change=change), logits, left_out[..., -1] > midway
+
+
+def _ridge_regression(
+    inputs: Array,
+    wanted: Array,
+    row_weights: Array,
+    groups: Sequence[str],
+    advance: Callable[[float], None],
+) -> tuple[Array, Array]:
+    """Return the coefficients, and each row's outputs from a fit without its group.
+
+    To save memory, `inputs` is overwritten.
+    """
+    roots = np.sqrt(row_weights)
+    inputs *= roots
     square = np.zeros((inputs.shape[1],) * 2, np.float32)
-    for block in _blocks(inputs, lambda share: advance(0.6 + 0.2 * share)):
+    for block in _blocks(inputs, lambda share: advance(share / 2)):
         square += block.T @ block
     square[np.diag_indices_from(square)] += RIDGE
     whitening = cholesky(square, lower=True, overwrite_a=True)
-    for block in _blocks(inputs, lambda share: advance(0.8 + 0.2 * share)):
+    for block in _blocks(inputs, lambda share: advance((1 + share) / 2)):
         block[:] = _forward(whitening, block)
+
+    # The hat matrix is now `inputs @ inputs.T`, which gives the left-out errors with no second fit.
     moment = inputs.T @ (wanted * roots).astype(np.float32)
     errors = wanted * roots - inputs @ moment
     members = defaultdict(list)
-    for row, group in enumerate([*groups] * len(views)):
+    for row, group in enumerate(groups):
         members[group].append(row)
     for rows in members.values():
         of_group = inputs[rows].astype(np.float64)
         errors[rows] = np.linalg.solve(np.eye(len(rows)) - of_group @ of_group.T, errors[rows])
-    left_out = (wanted - errors / roots).reshape(len(views), len(truth), -1)
-    outputs = left_out[..., :-1]
-    change = left_out[..., -1] - left_out[:, local, -1].mean()
+    coefficients = solve_triangular(whitening, moment, lower=True, trans="T")
+    return coefficients.astype(np.float64), wanted - errors / roots
 
-    imported = not local.all()
-    logits = np.empty_like(outputs)
-    folds = assign_folds(labels, groups)
-    for held in (folds == fold for fold in np.unique(folds)):
-        mixing, bias = _softmax(outputs[0, ~held], truth[~held], balance[~held])
-        logits[:, held] = outputs[:, held] @ mixing + bias
-        logits[:, held] += _local_bias(outputs[0] @ mixing + bias, truth, local & ~held, imported)
-    mixing, bias = _softmax(outputs[0], truth, balance)
-    bias = bias + _local_bias(outputs[0] @ mixing + bias, truth, local, imported)
-    weights = solve_triangular(whitening, moment, lower=True, trans="T").astype(np.float64)
-    weights[:-1] = solve_triangular(factor, weights[:-1].astype("f"), lower=True, trans="T")
-    weights[-1, -1] -= left_out[:, local, -1].mean()
-    by_class = weights[:, :-1] @ mixing
-    changed = weights[:, -1] if len(views) > 1 else np.empty(0)
-    fitted = replace(head, weights=by_class[:-1], bias=bias + by_class[-1], change=changed)
-    return fitted, logits, (change > 0) & (len(views) > 1)
+
+def _output_layer(outputs: Array, truth: Array, local: Array, rows: Array) -> tuple[Array, Array]:
+    """Learn from these rows how the regression's outputs become logits: `outputs @ mixing + bias`."""
+    mixing, bias = _softmax(outputs[rows], truth[rows], class_weights(truth)[rows])
+    if not local.all():
+        bias = bias + _local_bias(outputs @ mixing + bias, truth, local & rows)
+    return mixing, bias
 
 
 def compressed(head: Head, vectors: Array) -> Head:
@@ -123,12 +148,12 @@ def compressed(head: Head, vectors: Array) -> Head:
     return replace(small, cases=cases / (np.linalg.norm(cases, axis=1, keepdims=True) + 1e-12))
 
 
-def _local_bias(logits: Array, truth: Array, rows: Array, imported: bool) -> Array:
+def _local_bias(logits: Array, truth: Array, rows: Array) -> Array:
     """After an import, what makes the classes that the hospital has weigh the same among its own cases."""
     bias = np.zeros(logits.shape[1])
     present = np.flatnonzero(np.bincount(truth[rows]) >= RARE)
     rows = rows & np.isin(truth, present)
-    for _ in range(30 if imported and len(present) > 1 else 0):
+    for _ in range(30 if len(present) > 1 else 0):
         scores = softmax(logits[np.ix_(rows, present)] + bias[present], axis=1)
         step = -np.log(np.average(scores, axis=0, weights=class_weights(truth[rows])))
         bias[present] += step - step.mean()
@@ -136,6 +161,7 @@ def _local_bias(logits: Array, truth: Array, rows: Array, imported: bool) -> Arr
 
 
 def class_weights(truth: Array) -> Array:
+    """Each case's weight, so that all classes weigh the same, but for rare ones."""
     return np.asarray(1 / np.maximum(np.bincount(truth), RARE)[truth])
 
 
