@@ -41,7 +41,7 @@ def install(folder):
 def encoder(outputs):
     """Each output is the strength of seeded random filters in each patch: colour, then texture."""
     random = np.random.RandomState(0)
-    nodes, constants = [], [numpy_helper.from_array(np.array([1, WIDTH, -1]), "shape")]
+    nodes, constants = [], [numpy_helper.from_array(np.array([0, WIDTH, -1]), "shape")]
     for number, name in enumerate(outputs):
         size = (1, 3, 5, 7)[number % 4]
         filters = random.normal(size=(WIDTH, 3, size, size)).astype(np.float32) / size

@@ -97,7 +97,7 @@ class Collection:
 
     def _simulated(self, recipe: Recipe, cases: list[Candidate]) -> dict[str, Array]:
         """These cases' features as a photograph, and as another dermatoscope's image."""
-        lane = self.services.changed(threads=1)
+        lane, lanes = self.services.for_many_images()
         key = fingerprint(_cache_key(lane, self.task, recipe), "simulated")
 
         def pair(case: Candidate) -> tuple[str, Array]:
@@ -111,7 +111,7 @@ class Collection:
                 lane.cache.put(digest, key, stored)
             return digest, np.frombuffer(stored, np.float16).reshape(2, -1)
 
-        return dict(on_all_cores(pair, cases, self.services.settings.threads))
+        return dict(on_all_cores(pair, cases, lanes))
 
 
 NOT_KEPT = {"width", "caption", "lesions", "area"}
@@ -189,11 +189,9 @@ def collect(
     left_out = defaultdict[str, list[str]](list)
     cases = with_categories(_of_types_read(task, cases, found, left_out))
     check_size(len(cases) + len(found))
-    lane = services.changed(threads=1)
+    lane, lanes = services.for_many_images()
     keys = {recipe: _cache_key(lane, task, recipe) for recipe in recipes}
-    read = on_all_cores(
-        lambda case: _read(lane, task, keys, case), cases, services.settings.threads
-    )
+    read = on_all_cores(lambda case: _read(lane, task, keys, case), cases, lanes)
     progress("Reading images", 0, len(cases))
     for number, outcome in enumerate(read, 1):
         if isinstance(outcome[0], Candidate):

@@ -55,7 +55,8 @@ def read_features(
 def _extractor(services: Services, scheduler: str | None) -> Iterator[tuple[Extract, int]]:
     """A way to read one picture, and how many pictures it can read at a time."""
     if not scheduler:
-        yield partial(_extract, services.changed(threads=1)), services.settings.threads
+        lane, lanes = services.for_many_images()
+        yield partial(_extract, lane), lanes
         return
     settings = shared_settings(services.settings)
     with connect(scheduler) as client:

@@ -20,7 +20,7 @@ CPU = "CPUExecutionProvider"
 class Graph:
     """One loaded ONNX graph. Several threads may run it at once."""
 
-    def __init__(self, path: Path, settings: Settings, threads: int = 0) -> None:
+    def __init__(self, model: Path | bytes, settings: Settings, threads: int = 0) -> None:
         if appliance.ORT_MAY_REPORT:
             raise SetupError(
                 "onnxruntime was imported with its telemetry on. Import `appliance` first, "
@@ -36,7 +36,7 @@ class Graph:
             hide_other_cards(settings)
             # TF32 would move scores away from those that a CPU commissioning measured.
             providers.insert(0, (CUDA, {"use_tf32": "0"}))
-        self._session = onnxruntime.InferenceSession(path, options, providers=providers)
+        self._session = onnxruntime.InferenceSession(model, options, providers=providers)
         self._session.disable_fallback()
         # CUDA is listed as available even without a GPU; only the session tells the truth.
         self.device = "cuda" if CUDA in self._session.get_providers() else "cpu"
@@ -47,9 +47,12 @@ class Graph:
         self.outputs = [item.name for item in self._session.get_outputs()]
 
     def run(self, outputs: Sequence[str], **inputs: NDArray[Any]) -> list[Vector]:
-        """Inputs and outputs come without their batch axis, which is always one."""
-        feed = {name: inputs[name][None] for name in self.inputs}
-        results = [result[0] for result in self._session.run(list(outputs), feed)]
+        """Inputs and outputs come without their batch axis."""
+        results = self._infer(outputs, inputs)
         if not all(np.isfinite(result).all() for result in results):
             raise MalformedOutput("an ONNX model returned values that are not numbers")
         return results
+
+    def _infer(self, outputs: Sequence[str], inputs: dict[str, NDArray[Any]]) -> list[Vector]:
+        feed = {name: inputs[name][None] for name in self.inputs}
+        return [result[0] for result in self._session.run(list(outputs), feed)]

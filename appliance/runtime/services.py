@@ -7,7 +7,9 @@ from typing import Any, Self
 
 from appliance.config.prompts import Prompts
 from appliance.config.settings import Settings
+from appliance.runtime.batches import BATCH
 from appliance.runtime.cache import Cache
+from appliance.runtime.devices import vision_obstacle
 from appliance.runtime.language import Budget, LanguageModel
 from appliance.runtime.marks import Skill
 from appliance.runtime.models import Models
@@ -23,6 +25,7 @@ class Services:
     cache: Cache
     interrupt: Callable[[], None] = lambda: None  # raises Cancelled when nobody wants the work
     budget: Budget = field(default_factory=Budget)
+    batched: bool = False  # whether the images of several threads share a call of the encoder
 
     @classmethod
     def open(cls, settings: Settings) -> Self:
@@ -36,6 +39,16 @@ class Services:
         """The same loaded models under other settings, with the prompts as they are now."""
         new = self.settings.model_copy(update=settings)
         return replace(self, settings=new, prompts=Prompts(new.home, *new.prompts))
+
+    def for_many_images(self) -> tuple[Self, int]:
+        """Services for reading confirmed cases in several threads, and the number of threads.
+
+        On a GPU there are enough to prepare one batch while another runs.
+        """
+        lane = self.changed(threads=1)
+        if vision_obstacle(self.settings):
+            return lane, self.settings.threads
+        return replace(lane, batched=True), 2 * BATCH
 
     @contextmanager
     def one_case(self) -> Iterator[Self]:

@@ -12,6 +12,7 @@ from tokenizers import Tokenizer
 
 from appliance.config.settings import Settings
 from appliance.domain import SetupError, Vector
+from appliance.runtime.batches import BatchedGraph
 from appliance.runtime.devices import on_cpu, vision_obstacle
 from appliance.runtime.onnx import Graph
 
@@ -29,30 +30,31 @@ class ImageModel:
         self.name = name
         self._file = file
         self._settings = settings
-        self._graphs: dict[tuple[int, str], Graph] = {}
+        self._graphs: dict[tuple[int, str, type], Graph] = {}
         self._loading = threading.Lock()
         self.known_texts: dict[str, Vector] = {}
         self.facts = json.loads(file("model.json").read_text())
 
-    def graph(self, threads: int = 0, fp32: bool = False) -> Graph:
+    def graph(self, threads: int = 0, fp32: bool = False, batched: bool = False) -> Graph:
         """Load the ONNX graph for this number of threads.
 
-        A batch runs one image on each core, and a single image runs on all of them.
+        Many images run one on each core, and a single image runs on all of them.
 
         Eight-bit products do not run on CUDA, so a trimmed encoder has its blocks in fp32 too.
+        Only those can be `batched`: eight-bit scales are set for a whole call, so there one image
+        would move another's features.
         """
         settings = self._settings
-        file = "image.onnx"
-        if fp32 and settings.spec(self.name).trimmed:
-            file = "image-cuda.onnx"
-        key = threads or settings.threads, file
+        trimmed = settings.spec(self.name).trimmed
+        file = "image-cuda.onnx" if trimmed and fp32 else "image.onnx"
+        kind = BatchedGraph if trimmed and fp32 and batched else Graph
+        key = threads or settings.threads, file, kind
         with self._loading:
             if key not in self._graphs:
-                int8 = settings.spec(self.name).trimmed and not fp32
                 # With no GPU at all, `device = "cuda"` must still be an error.
-                if int8 and not vision_obstacle(settings):
+                if trimmed and not fp32 and not vision_obstacle(settings):
                     settings = on_cpu(settings)
-                self._graphs[key] = Graph(self._file(file), settings, key[0])
+                self._graphs[key] = kind(self._file(file), settings, key[0])
         return self._graphs[key]
 
     @property
@@ -60,14 +62,19 @@ class ImageModel:
         return "logit_scale" in self.facts
 
     def encode(
-        self, image: Image.Image, outputs: Sequence[str], threads: int = 0, fp32: bool = False
+        self,
+        image: Image.Image,
+        outputs: Sequence[str],
+        threads: int = 0,
+        fp32: bool = False,
+        batched: bool = False,
     ) -> dict[str, Vector]:
         """Run the encoder.
 
         Each output is (rows, columns, width), one vector a patch. With none named, all are
         given.
         """
-        graph = self.graph(threads, fp32)
+        graph = self.graph(threads, fp32, batched)
         if missing := [name for name in outputs if name not in graph.outputs]:
             raise SetupError(f"The encoder '{self.name}' has no {missing[0].replace('_', ' ')}.")
         names = outputs or graph.outputs

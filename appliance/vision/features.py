@@ -122,7 +122,8 @@ def _encode(services: Services, recipe: Recipe, image: Image.Image) -> _Encoded:
         views = [image, image.transpose(TURN)] if part.mirrored else [image]
         names = [f"layer_{n}" for n in part.layers] + [f"hidden_{n}" for n in part.hidden]
         names += ["pooled"] if not recipe.has_regions else []
-        seen = [encoder.encode(view, names, services.settings.threads, part.fp32) for view in views]
+        threads = services.settings.threads
+        seen = [encoder.encode(view, names, threads, part.fp32, services.batched) for view in views]
         if not recipe.has_regions:
             of_views = [outputs.pop("pooled").ravel() for outputs in seen]
             summaries.append(np.mean(of_views, axis=0))

@@ -39,6 +39,21 @@ def trim(source: Path, target: Path, outputs: Sequence[str], int8: bool) -> None
     onnx.save(blocks.model, target)
 
 
+def widened(path: Path, images: int) -> bytes:
+    """A trimmed fp32 graph, changed to take this many images a call.
+
+    It is changed in memory, since commissionings are bound to the hash of its file.
+    """
+    model = onnx.load(path)
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_value = images
+    for tensor in model.graph.initializer:
+        if tensor.name.endswith("cls_token"):  # each image's tokens begin with a copy of it
+            copies = numpy_helper.to_array(tensor).repeat(images, axis=0)
+            tensor.CopyFrom(numpy_helper.from_array(copies, tensor.name))
+    return bytes(model.SerializeToString())
+
+
 class _Blocks:
     def __init__(self, source: onnx.ModelProto, int8: bool) -> None:
         self.int8 = int8
