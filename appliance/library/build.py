@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 
 from PIL import Image
 
+from appliance.commissioning.collect import Progress
 from appliance.config.files import write_text
 from appliance.domain import SetupError, UnreadableFile
 from appliance.domain.base import now
@@ -28,7 +29,7 @@ from appliance.tables.published import OTHERWISE, LabelRow, find_format
 from appliance.tables.read import open_table
 from appliance.tables.write import csv_line
 
-ARCHIVES = (".zip", ".tar.gz", ".tgz")
+ARCHIVES = (".zip", ".gz", ".tgz")
 SMALL = 150_000  # bytes: a file that is no larger is kept as it is
 LARGEST = 200 * 10**6  # bytes of one image in an archive
 Images = Iterable[tuple[str, Callable[[], bytes]]]  # each file's name, and a way to read it
@@ -55,21 +56,32 @@ class Builder:
     def complete(self) -> bool:
         return len(self.kept) >= self.wanted
 
-    def add(self, images: Images) -> None:
-        """Keep a reduced copy of each of these files that is wanted."""
-        for file, read in images:
-            name = image_name(file)
-            if name in self.rows and name not in self.kept and not self.complete:
-                try:
-                    self.library.contents.put(name, PICTURE, _reduced(read()))
-                    self.kept.add(name)
-                except UnreadableFile as error:
-                    self.unreadable.append(f"{name}: {error}")
+    def wants(self, file: str) -> bool:
+        name = image_name(file)
+        return name in self.rows and name not in self.kept and not self.complete
 
-    def add_archive(self, path: Path) -> None:
+    def keep(self, file: str, data: bytes) -> None:
+        """Store a reduced copy of an image, or note why it cannot be read."""
+        name = image_name(file)
+        try:
+            self.library.contents.put(name, PICTURE, _reduced(data))
+            self.kept.add(name)
+        except UnreadableFile as error:
+            self.unreadable.append(f"{name}: {error}")
+
+    def add(self, images: Images, progress: Progress) -> None:
+        """Keep each of these files that is wanted."""
+        for file, read in images:
+            if self.complete:
+                break
+            if self.wants(file):
+                progress("Copying images", len(self.kept), self.wanted)
+                self.keep(file, read())
+
+    def add_archive(self, path: Path, progress: Progress) -> None:
         """Raises DamagedArchive. No name in the archive is ever used as a path."""
         try:
-            self.add(_zipped(path) if path.suffix == ".zip" else _tarred(path))
+            self.add(_zipped(path) if path.suffix == ".zip" else _tarred(path), progress)
         except (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError):
             raise DamagedArchive(f"{path.name} is damaged or cut short.") from None
 
@@ -125,12 +137,13 @@ def _cells(source: DataSet, name: str, entry: LabelRow) -> dict[str, str]:
     for column in matching_columns(cells, (*UNITS["group"], *UNITS["patient"])):
         if cells[column].isdecimal():  # a hospital has patients of these numbers too
             cells[column] = f"{source.name}-{int(cells[column])}"
+    credit = cells.get("attribution", "")
     return cells | {
         "file": name,
         "label": entry.label,
         OTHERWISE: entry.otherwise or LEAVE_OUT,
         "image_type": cells.get("image_type") or source.image_type,
-        "attribution": cells.get("attribution") or source.credit,
+        "attribution": source.credit if credit in source.credit else credit,
         "copyright_license": cells.get("copyright_license") or source.licence,
     }
 

@@ -68,7 +68,9 @@ class Downloader:
 
         return self._patiently(file.name, attempt)
 
-    def fetch(self, file: PublishedFile, folder: Path, arrived: Callable[[int], None]) -> Path:
+    def fetch(
+        self, file: PublishedFile, folder: Path, arrived: Callable[[int], None] = lambda _: None
+    ) -> Path:
         """Download and check a file, going on from any part of it that the folder holds.
 
         `arrived` is told how many of its bytes are there.

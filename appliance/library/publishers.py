@@ -25,11 +25,8 @@ class Listing:
 
     tables: list[PublishedFile]
     images: list[PublishedFile]  # archives, or single pictures
+    size: int  # of all of it, in bytes
     written: dict[str, str] = field(default_factory=dict)  # tables that the listing itself gave
-
-    @property
-    def size(self) -> int:
-        return sum(file.size or 0 for file in self.tables + self.images)
 
 
 def list_files(
@@ -47,7 +44,8 @@ def list_files(
     images_in = [file for file in files if file not in tables]
     if source.table not in {file.name for file in tables} or not images_in:
         raise SetupError(f"The publisher no longer lists the table and images of {source.title}.")
-    return Listing(tables, sorted(images_in, key=lambda file: file.name))
+    size = sum(file.size or 0 for file in files)
+    return Listing(tables, sorted(images_in, key=lambda file: file.name), size)
 
 
 def _fixed(source: DataSet, web: Downloader) -> list[PublishedFile]:
@@ -157,5 +155,7 @@ def _isic_listing(source: DataSet, images: list[_IsicImage]) -> Listing:
     rows = [image.row() for image in images]
     header = sorted({column for row in rows for column in row})
     lines = [header, *([row.get(column, "") for column in header] for row in rows)]
-    files = [PublishedFile(name=f"{i.isic_id}.jpg", url=i.url, size=i.size) for i in images]
-    return Listing([], files, {source.table: "".join(map(csv_line, lines))})
+    # The archive writes the credit into a file after it has noted the size, so that checks nothing.
+    files = [PublishedFile(name=f"{image.isic_id}.jpg", url=image.url) for image in images]
+    size = sum(image.size for image in images)
+    return Listing([], files, size, {source.table: "".join(map(csv_line, lines))})

@@ -12,16 +12,18 @@ from appliance.commissioning.collect import Progress
 from appliance.config.files import private_folder
 from appliance.domain import SetupError
 from appliance.imaging import find_files
-from appliance.library.build import ARCHIVES, Builder, DamagedArchive, image_name
-from appliance.library.catalogue import DataSet
+from appliance.library.build import ARCHIVES, Builder, DamagedArchive
+from appliance.library.catalogue import DataSet, PublishedFile
 from appliance.library.download import Downloader, FileRefused
 from appliance.library.features import read_features, recipes_for
 from appliance.library.installed import LibraryRecord, PublicLibrary
 from appliance.library.publishers import Listing, list_files
+from appliance.runtime.hardware import on_all_cores
 from appliance.runtime.services import Services
 from appliance.tables.files import Files
 
 MB = 10**6
+CONNECTIONS = 4  # to a publisher of single pictures
 
 
 @dataclass(frozen=True)
@@ -87,16 +89,13 @@ def _from_folder(
     agree(0)
     builder = Builder(library, table, request.limit, request.only_open)
     files = Files(folder)
-    for entry in builder.rows.values():
-        if builder.complete:
-            break
-        if path := files.find(entry.row, entry.file):
-            builder.add([(entry.file, path.read_bytes)])
-        progress("Copying images", len(builder.kept), builder.wanted)
+    # By lesion, since a table may be sorted by diagnosis, and a limit would then take only one.
+    entries = sorted(builder.rows.values(), key=lambda each: (each.row.get("lesion_id"), each.file))
+    found = ((entry.file, files.find(entry.row, entry.file)) for entry in entries)
+    builder.add(((file, path.read_bytes) for file, path in found if path), progress)
     for path in find_files([folder]):
         if path.name.endswith(ARCHIVES) and not builder.complete:
-            builder.add_archive(path)
-            progress("Copying images", len(builder.kept), builder.wanted)
+            builder.add_archive(path, progress)
     return builder
 
 
@@ -127,36 +126,44 @@ def _from_publisher(
             (downloads / name).write_text(text, encoding="utf-8", newline="")
         for file in listing.tables:
             (downloads / file.name).unlink(missing_ok=True)  # it may have been an error page
-            web.fetch(file, downloads, lambda _: None)
+            web.fetch(file, downloads)
         table = downloads / request.source.table
         builder = Builder(library, table, request.limit, request.only_open)
-        _download_images(web, listing, downloads, builder, progress)
+        in_archives = listing.images[0].name.endswith(ARCHIVES)
+        download = _download_archives if in_archives else _download_pictures
+        download(web, listing, downloads, builder, progress)
     return builder
 
 
-def _download_images(
+def _download_pictures(
     web: Downloader, listing: Listing, downloads: Path, builder: Builder, progress: Progress
 ) -> None:
-    """Each file is deleted once it is read, so the disk never holds more than one archive."""
+    def fetch(file: PublishedFile) -> None:
+        with suppress(FileRefused):  # an image that was withdrawn is only missing
+            path = web.fetch(file, downloads)
+            builder.keep(file.name, path.read_bytes())
+            path.unlink()
+
+    wanted = [file for file in listing.images if builder.wants(file.name)]
+    for number, _ in enumerate(on_all_cores(fetch, wanted, CONNECTIONS), 1):
+        progress("Downloading images", number, len(wanted))
+
+
+def _download_archives(
+    web: Downloader, listing: Listing, downloads: Path, builder: Builder, progress: Progress
+) -> None:
+    """Each is deleted once it is read, so the disk never holds more than one."""
     before = 0
 
     def arrived(count: int) -> None:
         progress("Downloading (MB)", (before + count) // MB, listing.size // MB)
 
     for file in listing.images:
-        if builder.complete:
-            break
         done = downloads / f"{Path(file.name).name}.read"
-        if not file.name.endswith(ARCHIVES):
-            if image_name(file.name) not in builder.kept:
-                with suppress(FileRefused):  # an image that was withdrawn is only missing
-                    path = web.fetch(file, downloads, arrived)
-                    builder.add([(file.name, path.read_bytes)])
-                    path.unlink()
-        elif not done.exists():
+        if not (builder.complete or done.exists()):
             path = web.fetch(file, downloads, arrived)
             try:
-                builder.add_archive(path)
+                builder.add_archive(path, progress)
             except DamagedArchive as error:
                 path.unlink()
                 raise SetupError(f"{error} Run the pull again.") from None

@@ -117,13 +117,21 @@ def pad_ufes_20():
 def nih_cxr():
     labels, *archives = catalogue()["nih-cxr"].files
     findings = ("Edema|Effusion", "Pneumonia")
-    rows = [f"{n:08}_000.png,{findings[n % 2]},{n + 1},50" for n in range(COUNT)]
-    header = "Image Index,Finding Labels,Patient ID,Patient Age"
-    files = {target(labels.url): table(header, [*rows, "other.png,Hernia,99,50"])}
+    rows = [
+        f"{n:08}_000.png,{findings[n % 2]},0,{n + 1},50,M,PA,2682,2749,0.143,0.143"
+        for n in range(COUNT)
+    ]
+    header = "Image Index,Finding Labels,Follow-up #,Patient ID,Patient Age,Patient Sex,View Position,OriginalImage[Width,Height],OriginalImagePixelSpacing[x,y],"
+    files = {target(labels.url): table(header, [*rows, "other.png,Hernia,0,99,50"])}
     for n, archive in enumerate(archives):
         films = {f"images/{n:08}_000.png": picture(n, "PNG"), "images/other.png": picture(99)}
         files[target(archive.url)] = tarred(films)
     return files
+
+
+def credited(jpeg):
+    """The ISIC Archive writes a credit into each file, and goes on listing its earlier size."""
+    return jpeg[:2] + b"\xff\xfe\x00\x0eISIC Archive" + jpeg[2:]
 
 
 def isic_page(cursor):
@@ -147,7 +155,7 @@ def isic_page(cursor):
 
 @cache
 def published():
-    images = {f"/{n}.jpg": picture(n) for n in range(COUNT)}
+    images = {f"/{n}.jpg": credited(picture(n)) for n in range(COUNT)}
     return ham10000() | milk10k() | pad_ufes_20() | nih_cxr() | images
 
 

@@ -51,7 +51,7 @@ def test_pairs_findings_and_credits_survive_and_no_id_can_be_a_patients(pull):
     assert len({case.visit for case in milk}) == COUNT
     assert {case.context.image_type for case in milk} == {"dermoscopy", "photograph"}
     assert list(milk[0].findings.values()) == [0.25]
-    assert milk[0].credit == "MILK study team, CC-BY-NC"
+    assert milk[0].credit == f"{catalogue()['milk10k'].credit}, CC-BY-NC"
     assert cases(pull("pad-ufes-20", limit=1))[0].context.image_type == "photograph"
     assert cases(pull("nih-cxr", limit=1))[0].context.group == "nih-cxr-1"
 
@@ -120,7 +120,7 @@ def test_a_fault_is_named_and_leaves_nothing_in_the_way(
 
 
 def test_a_withdrawn_or_broken_image_is_only_missing(pull, mirror):
-    mirror.faults = {"/3.jpg": [404]}
+    mirror.faults = {"/3.jpg": [404], "/5.jpg": ["cut", 503]}
     mirror.files["/4.jpg"] = bytes(len(picture(4)))
     assert len(cases(pull("isic"))) == COUNT - 2
 
@@ -137,6 +137,23 @@ def test_a_folder_of_your_own_may_be_unpacked_or_not(pull, mirror, tmp_path):
     found = cases(pull("ham10000", folder=folder))
     assert len(found) == COUNT and found[0].load().image.size == (896, 672)
     assert not mirror.requests
+
+
+def test_a_limit_takes_every_diagnosis_from_a_table_that_is_sorted_by_it(pull, tmp_path):
+    files = ham10000()
+    header, *rows = files[LABELS].decode().split("\n")
+    rows.sort(key=lambda row: row.split(",")[2])
+    (tmp_path / "HAM10000_metadata.csv").write_text("\n".join([header, *rows]))
+    zipfile.ZipFile(io.BytesIO(files[FIRST])).extractall(tmp_path / "images")
+    found = cases(pull("ham10000", folder=tmp_path, limit=2))
+    assert {case.label for case in found} == {"melanoma", "nevus"}
+
+
+def test_nihs_archives_may_keep_the_names_in_their_addresses(pull, mirror, tmp_path):
+    labels, first, *_ = catalogue()["nih-cxr"].files
+    (tmp_path / labels.name).write_bytes(mirror.files[target(labels.url)])
+    (tmp_path / first.url.rpartition("/")[2]).write_bytes(mirror.files[target(first.url)])
+    assert len(cases(pull("nih-cxr", folder=tmp_path))) == 1
 
 
 def test_the_command_shows_size_and_licence_and_takes_nothing_unaccepted(mirror, home):

@@ -44,5 +44,5 @@ def test_the_first_page_leads_from_nothing_to_a_leaning_with_credits(page, serve
     expect(page.get_by_text("it leans to melanocytic nevus")).to_be_visible()
     expect(page.get_by_text("nothing on this page is an all-clear")).to_be_visible()
     expect(page.locator(".scores")).to_have_count(0)
-    expect(page.locator(".similar figcaption").first).to_contain_text("MILK study team, CC-BY-NC")
+    expect(page.locator(".similar figcaption").first).to_contain_text("648456, CC-BY-NC")
     shoot(page, "first-visit")
