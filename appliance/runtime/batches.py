@@ -20,7 +20,7 @@ class BatchedGraph(Graph):
     """A trimmed fp32 encoder that takes together the images of all the threads that wait for it.
 
     A batch is always filled up to the same size, because a GPU chooses its order of summing by the
-    size. So an image's output does not depend on which images share its batch, or on how many.
+    size. Otherwise an image's rounding would depend on how many others were waiting.
     """
 
     def __init__(self, path: Path, settings: Settings, threads: int) -> None:

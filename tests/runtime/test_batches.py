@@ -7,9 +7,11 @@ from threading import Event
 import numpy as np
 import pytest
 
+from appliance.clinic.operations import gpu_check
 from appliance.commissioning.encoders import candidate_recipes
+from appliance.domain import SetupError
 from appliance.evaluation.synthetic import draw
-from appliance.runtime.batches import BATCH
+from appliance.runtime.batches import BATCH, BatchedGraph
 from appliance.runtime.hardware import on_all_cores
 from appliance.runtime.services import Services
 from appliance.vision.features import extract
@@ -68,3 +70,15 @@ def test_waiting_images_share_a_call_and_each_hears_of_its_failure(on_gpu, monke
 def test_eight_bit_images_never_share_a_call(on_gpu):
     encoder = on_gpu.models.image_model("dinov2-fast")
     assert encoder.graph(1, fp32=False, batched=True) is encoder.graph(1)
+
+
+def test_the_gpu_check_compares_batches_with_single_images(on_gpu, monkeypatch):
+    monkeypatch.setattr(gpu_check, "_require_cuda", lambda *_: None)
+    monkeypatch.setattr(gpu_check, "BATCH", 1)  # so that it draws few images
+    check = dict(gpu_check._paths(on_gpu, on_gpu.models))["batches"]
+    assert "for 4 images" in check()
+    monkeypatch.setattr(
+        BatchedGraph, "_infer", lambda _, names, __: [np.ones((256, 24))] * len(names)
+    )
+    with pytest.raises(SetupError, match="the limit is"):
+        check()

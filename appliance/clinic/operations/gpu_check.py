@@ -26,12 +26,14 @@ import onnxruntime
 from appliance import __version__
 from appliance.clinic.operations.doctor import HealthCheck, egress, is_serving, run_check
 from appliance.config.settings import Settings
-from appliance.domain import Case, Picture, SetupError
+from appliance.domain import Case, Picture, SetupError, Vector
 from appliance.evaluation.synthetic import draw
 from appliance.pipeline import Pipeline
 from appliance.protocols.forms import Reading
 from appliance.runtime import devices, gpus
+from appliance.runtime.batches import BATCH
 from appliance.runtime.gpus import Gpu
+from appliance.runtime.hardware import on_all_cores
 from appliance.runtime.language import FormRequest, MultipleChoice
 from appliance.runtime.models import Models
 from appliance.runtime.services import Services
@@ -101,6 +103,8 @@ def _paths(gpu: Services, cpu: Models) -> Iterator[tuple[str, Callable[[], str]]
             yield f"{name} writing", partial(_writing, models, name)
         else:
             yield name, partial(_graph, models, cpu, name)
+    if settings.spec(settings.main_encoder).trimmed:
+        yield "batches", partial(_batches, models, settings.main_encoder)
     for protocol in ("tools", "contrastive", "care", "debate"):
         yield f"protocol {protocol}", partial(_protocol, gpu, protocol)
     yield "memory", partial(_memory, models.weights)
@@ -124,6 +128,26 @@ def _graph(gpu: Models, cpu: Models, name: str) -> str:
     gap = float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
     times = f"{_timed(partial(run, gpu), 9)} (CPU {_timed(partial(run, cpu), 9)})"
     return _within(f"{times}; differs from the CPU by {gap:.1e} of its output", gap, ROUNDING)
+
+
+def _batches(gpu: Models, name: str) -> str:
+    """The main encoder as commissioning runs it, against one image a call."""
+    _require_cuda(gpu, name, devices.vision_obstacle(gpu.weights.settings))
+    encoder = gpu.image_model(name)
+    images = [draw("ragged", seed) for seed in range(4 * BATCH)]
+
+    def run(batched: bool) -> list[dict[str, Vector]]:
+        encode = partial(encoder.encode, outputs=(), threads=1, fp32=True, batched=batched)
+        return list(on_all_cores(encode, images, 2 * BATCH))
+
+    gap = max(
+        float(np.linalg.norm(found[key] - alone[key]) / np.linalg.norm(alone[key]))
+        for found, alone in zip(run(True), run(False), strict=True)
+        for key in alone
+    )
+    batched, singly = (_timed(partial(run, each), 3) for each in (True, False))
+    times = f"{batched} for {len(images)} images (one a call {singly})"
+    return _within(f"{times}; they differ by {gap:.1e} of an output", gap, ROUNDING)
 
 
 def _scores(gpu: Models, cpu: Models, name: str) -> str:

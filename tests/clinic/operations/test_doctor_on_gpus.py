@@ -74,7 +74,7 @@ def test_the_gpu_check_never_passes_off_the_cpu_as_a_gpu(services):
     if services.models.device_of("minilm") == "cuda":
         pytest.skip("this machine has a GPU")
     paths = dict(gpu_check._paths(services, services.models))
-    for name in ("minilm", "dinov2-fast", "smolvlm-256m scores", "seal"):
+    for name in ("minilm", "dinov2-fast", "batches", "smolvlm-256m scores", "seal"):
         assert doctor.run_check(name, paths[name]).verdict == "FAILED"
 
 
