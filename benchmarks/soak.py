@@ -31,7 +31,7 @@ from appliance.clinic import audit
 from appliance.clinic.accounts import users
 from appliance.clinic.audit import AuditLog
 from appliance.clinic.database import Store, StoreError, files
-from appliance.clinic.delivery import deliveries, pacs_sender
+from appliance.clinic.delivery import pacs_sender
 from appliance.clinic.delivery.outbox import OutboxWriter
 from appliance.clinic.intake import pacs_receiver, submission, uploads
 from appliance.clinic.intake.uploaded_batch import submit_batch
@@ -73,6 +73,7 @@ class Site:
         self.home, self.kills, self.known = folder / "home", Counter(), {}
         self.patients = {}  # each has one case: ID -> its uid, once it has been seen
         self.signed, self.erased, self.library = set(), set(), set()
+        self.of_the_pacs = set()  # the patients whose reports go back there
         self.judged, self.versions, self.approved, self.made = set(), 0, [], 0
         for name in ("home/tasks", "share", "archive", "outbox", "backups"):
             (folder / name).mkdir(parents=True)
@@ -172,13 +173,14 @@ class Site:
         watch.scan(), watch.scan()
 
     def from_the_pacs(self):
-        images = [dcmread(io.BytesIO(self.arrival()[1])) for _ in range(2)]
+        images = [dcmread(io.BytesIO(self.arrival()[1])) for _ in range(3)]
+        self.of_the_pacs.update(image.PatientID for image in images)
 
         def send(store):
             with pacs_receiver.listening(pacs := _pacs(), store):
                 (caller := AE("A")).add_requested_context(images[0].SOPClassUID)
                 link = caller.associate("127.0.0.1", pacs.port, ae_title=pacs.title)
-                assert [link.send_c_store(image).Status for image in images] == [0, 0]
+                assert [link.send_c_store(image).Status for image in images] == [0] * 3
                 link.release()
 
         self.serve("intake: PACS", send)
@@ -195,19 +197,17 @@ class Site:
         self.judged = set(self.patients)
 
     def sign(self):
-        waiting = sorted(self.judged - self.signed - self.erased)
-        for patient in self.chance.sample(waiting, min(2, len(waiting))):
-            self._sign(patient)
+        waiting = self.judged - self.signed - self.erased
+        for among in (waiting & self.of_the_pacs, waiting - self.of_the_pacs):
+            for patient in self.chance.sample(sorted(among), min(1, len(among))):
+                self._sign(patient)
 
         def report(store):
             with _archive(self.folder / "archive") as port:
                 pacs = _pacs(archive={"title": "A", "host": "127.0.0.1", "port": port})
                 pacs_sender.PacsSender(store, pacs, pacs.archive).deliver()
 
-        with self.store() as store:
-            unsent = deliveries.backlog(store, "pacs").waiting
-        if unsent:
-            self.serve("reporting: PACS", report)
+        self.serve("reporting: PACS", report)
 
         def collect():  # as the integration engine does
             for path in outbox.folder.glob("[!.]*"):

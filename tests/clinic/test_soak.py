@@ -25,7 +25,7 @@ def soaked(real_services, tmp_path_factory):
 
 def test_a_day_of_kills(soaked):
     soaked.day()
-    assert soaked.kills.total() >= 10
+    assert soaked.kills.total() >= 10 and soaked.signed & soaked.of_the_pacs
 
 
 def test_a_draft_that_was_made_before_a_kill_is_not_made_again(soaked):

@@ -59,6 +59,7 @@ def test_the_pacs_gets_the_very_object_that_it_lacked_and_then_the_later_version
     replaced = later[0].PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0]
     as_released = generate_uid(entropy_srcs=[uids[2], "SR", "1"])
     assert replaced.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == as_released
+    assert replaced.SeriesInstanceUID == generate_uid(entropy_srcs=[uids[2], "SR"])
 
 
 def test_the_first_release_owed_one_signature(home):

@@ -1,7 +1,9 @@
 """A report as DICOM objects in an image's own study: a TID 1500 report and a PDF.
 
-An object that was sent can never change. So each names the one that it replaces, and a rejection
-note (IHE's Imaging Object Change Management) asks the archive to hide the earlier PDF.
+An object that was sent can never change. So each version is a series of its own, whose description
+says which it replaces: viewers list a study by series, and open a series at its first object. Each
+object also names its predecessor, and a rejection note (IHE's Imaging Object Change Management)
+asks the archive to hide the earlier PDF.
 """
 
 import copy
@@ -40,11 +42,7 @@ PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
 REPORT = Code("18748-4", "LN", "Diagnostic imaging report")
 REJECTED = codes.DCM.RejectedForPatientSafetyReasons
 REPLACED = "A later version of this report replaces it."
-SERIES = {
-    "SR": (9001, f"{PRODUCT} report"),
-    "PDF": (9002, f"{PRODUCT} report (PDF)"),
-    "KO": (9003, f"{PRODUCT}: replaced reports"),
-}
+SERIES_NUMBERS = {"SR": 9001, "PDF": 9002, "KO": 9003}
 
 
 def replies(
@@ -53,19 +51,25 @@ def replies(
     image: StoredCase,
     header: dict[str, Any],
     number: int,
+    earlier_series: int = 1,
 ) -> list[Dataset]:
-    """Build the objects for one image. `number` counts the reports that it has had, with this one."""
+    """Build the objects for one image. `number` counts the reports that it has had, with this one.
+
+    `earlier_series` is the number of the report that began the series of the one before.
+    """
 
     def uid(*parts: object) -> str:
         return generate_uid(entropy_srcs=[image.uid, *map(str, parts)])
 
+    def series_uid(kind: str, begun_by: int) -> str:
+        return uid(kind) if begun_by == 1 else uid(kind, "series", begun_by)
+
     def common(kind: str) -> dict[str, Any]:
-        series_number, description = SERIES[kind]
         return {
-            "series_instance_uid": uid(kind),
+            "series_instance_uid": series_uid(kind, number),
             "sop_instance_uid": uid(kind, number),
-            "series_number": series_number,
-            "series_description": description,
+            "series_number": SERIES_NUMBERS[kind],
+            "series_description": _description(kind, report, number),
             "instance_number": number,
             "manufacturer": PRODUCT,
             "software_versions": __version__,
@@ -78,7 +82,7 @@ def replies(
         for name in ("Rows", "Columns"):
             earlier.pop(name, None)
         earlier.SOPClassUID = current.SOPClassUID
-        earlier.SeriesInstanceUID = uid(kind)
+        earlier.SeriesInstanceUID = series_uid(kind, earlier_series)
         earlier.SOPInstanceUID = uid(kind, number - 1)
         return earlier
 
@@ -92,15 +96,31 @@ def replies(
             if element.keyword == "ReferencedSOPClassUID":
                 element.value = true_class
         document = _document(report, source, common("PDF"))
-        if number == 1:
-            return [structured, document]
-        structured.PredecessorDocumentsSequence = [_reference(replaced_by(structured, "SR"))]
-        rejected = replaced_by(document, "PDF")
-        document.PredecessorDocumentsSequence = [_reference(rejected)]
-        selection = hd.ko.KeyObjectSelection(REJECTED, [rejected], description=REPLACED)
-        note = hd.ko.KeyObjectSelectionDocument([rejected], selection, **common("KO"))
-        note.copy_patient_and_study_information(source)
-    return [structured, document, note]
+        made = [structured, document]
+        if number > 1:
+            structured.PredecessorDocumentsSequence = [_reference(replaced_by(structured, "SR"))]
+            rejected = replaced_by(document, "PDF")
+            document.PredecessorDocumentsSequence = [_reference(rejected)]
+            selection = hd.ko.KeyObjectSelection(REJECTED, [rejected], description=REPLACED)
+            made.append(hd.ko.KeyObjectSelectionDocument([rejected], selection, **common("KO")))
+            made[-1].copy_patient_and_study_information(source)
+    issued = datetime.fromisoformat(report.issued).astimezone()
+    for each in made:  # so that a viewer's order by time is that of the versions
+        each.SeriesDate = each.ContentDate = issued.strftime("%Y%m%d")
+        each.SeriesTime = each.ContentTime = issued.strftime("%H%M%S")
+    return made
+
+
+def _description(kind: str, report: SignedReport | Withdrawal, number: int) -> str:
+    """What a list of the study's series shows. DICOM allows 64 characters."""
+    if kind == "KO":
+        return f"{PRODUCT}: report {number - 1} is replaced by {number}"
+    form = " (PDF)" if kind == "PDF" else ""
+    if number == 1:
+        return f"{PRODUCT} report{form}"
+    earlier = "1" if number == 2 else f"1 to {number - 1}"
+    act = "REPLACES" if isinstance(report, SignedReport) else "WITHDRAWS"
+    return f"{PRODUCT} report {number}{form}, {act} {earlier}"
 
 
 def _structured(

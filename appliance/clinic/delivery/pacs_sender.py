@@ -29,7 +29,7 @@ STORED, DUPLICATE, WARNING = 0x0000, 0x0111, 0xB  # the last is the first digit 
 REPORTS = (EnhancedSRStorage, EncapsulatedPDFStorage)
 SILENT = "The archive does not answer."
 # The images that still need this version: the visit's own, and any that has left it.
-_UNREPORTED = """SELECT cases.id, coalesce(number, 0) + 1 FROM cases
+_UNREPORTED = """SELECT cases.id, coalesce(number, 0) + 1, coalesce(series, 1) FROM cases
     LEFT JOIN pacs_reports ON image = cases.id
     WHERE cases.id IN (SELECT id FROM cases WHERE visit = :visit
         UNION SELECT image FROM pacs_reports WHERE visit = :visit)
@@ -63,16 +63,16 @@ class PacsSender(Sender):
         """Make and keep this version's objects, for each image that has none yet."""
         with self.store.read() as db:
             wanted = [
-                (cases.load(db, image), pictures.header(db, image), number)
-                for image, number in db.execute(_UNREPORTED, vars(delivery)).fetchall()
+                (cases.load(db, image), pictures.header(db, image), number, series)
+                for image, number, series in db.execute(_UNREPORTED, vars(delivery)).fetchall()
             ]
         if not wanted:
             return
         report = signed_report.as_issued(self.store, delivery.report)
         notice = signed_report.withdrawal(report, "The image was filed under the wrong visit.")
-        for image, header, number in wanted:
+        for image, header, number, series in wanted:
             stays = image.visit == delivery.visit
-            objects = replies(self.pacs, report if stays else notice, image, header, number)
+            objects = replies(self.pacs, report if stays else notice, image, header, number, series)
             files = [(delivery.id, _as_file(each)) for each in objects]
             with self.store.write() as db:
                 if not db.execute(
@@ -80,7 +80,7 @@ class PacsSender(Sender):
                 ).fetchone():
                     return  # erased meanwhile
                 db.execute(
-                    "REPLACE INTO pacs_reports VALUES (?, ?, ?, ?)",
+                    "REPLACE INTO pacs_reports VALUES (?1, ?2, ?3, ?4, ?2)",
                     (image.id, number, delivery.report, delivery.visit if stays else None),
                 )
                 db.executemany("INSERT INTO dicom_objects (delivery, data) VALUES (?, ?)", files)

@@ -46,6 +46,9 @@ def delivered(store, tmp_path):
         return [pydicom.dcmread(io.BytesIO(file)) for file in files]
 
     with orthanc(tmp_path, port, free_port()) as archive:
+        deliver.series = lambda: [
+            each["MainDicomTags"] for each in archive.get("/series?expand").json()
+        ]
         yield deliver
 
 
@@ -85,6 +88,16 @@ def test_orthanc_ends_with_one_current_report_which_has_the_pathology(store, del
     others = {x.SOPInstanceUID for x in held if x.Modality == "DOC"} - {document.SOPInstanceUID}
     assert named_in(notes, "ContentSequence") == others and len(others) == 3
     assert len(delivered()) == len(held) == 11
+    listed = [each for each in delivered.series() if each["Modality"] == "DOC"]
+    listed.sort(key=lambda each: each["SeriesDate"] + each["SeriesTime"])
+    assert [each["SeriesDescription"] for each in listed] == [
+        "Second Reader report (PDF)",
+        "Second Reader report 2 (PDF), REPLACES 1",
+        "Second Reader report 3 (PDF), REPLACES 1 to 2",
+        "Second Reader report 4 (PDF), REPLACES 1 to 3",
+    ]
+    replaced = document.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0]
+    assert replaced.SeriesInstanceUID == listed[2]["SeriesInstanceUID"]
 
 
 def test_an_image_that_leaves_its_visit_has_its_report_withdrawn(store, delivered):
@@ -99,3 +112,4 @@ def test_an_image_that_leaves_its_visit_has_its_report_withdrawn(store, delivere
     assert len(visits.find(store, first).images) == 1
     titles = sorted(each.DocumentTitle for each in current(delivered(), "DOC"))
     assert titles == ["Second Reader report, corrected", "Second Reader report, withdrawn"]
+    assert "Second Reader report 2 (PDF), WITHDRAWS 1" in str(delivered.series())

@@ -2,10 +2,12 @@
 
 import time
 from contextlib import contextmanager
+from itertools import count
 
 import pytest
 from pynetdicom import AE, evt
 
+from appliance.clinic import audit
 from appliance.clinic.delivery import deliveries
 from appliance.clinic.delivery.pacs_sender import PacsSender
 from appliance.clinic.intake.submission import open_case, take_in
@@ -15,6 +17,7 @@ from appliance.config.server import Pacs
 from appliance.domain import SetupError
 from appliance.evaluation.synthetic import draw
 from tests.clinic.database.test_store import TASK, sign
+from tests.kills import run_or_kill
 from tests.support import dicom, dicom_bytes, free_port, suggested
 
 SR, PDF = "1.2.840.10008.5.1.4.1.1.88.22", "1.2.840.10008.5.1.4.1.1.104.1"
@@ -128,3 +131,15 @@ def test_a_later_version_waits_for_the_earlier_and_a_refused_note_stops_nothing(
         assert (attempt(), attempt()) == (2, 0)
     sent = [f"{each.Modality} {each.InstanceNumber}" for each in seen]
     assert sent == ["SR 1", "DOC 1", "DOC 1", "SR 2", "DOC 2", "KO 2"]
+
+
+def test_wherever_it_is_killed_each_object_arrives_unchanged_and_is_audited_once(store):
+    sign(store, signed(store), "amend", "nevus")
+    store.close()
+    with archive(store, [SR, PDF, NOTE]) as (seen, attempt):
+        kills = next(step for step in count(1) if run_or_kill(attempt, step)) - 1
+    first = {each.SOPInstanceUID: each for each in reversed(seen)}
+    assert kills > 5 and len(seen) > len(first) == 5
+    assert all(each == first[each.SOPInstanceUID] for each in seen)
+    sent = [entry["detail"] for entry in audit.search(store, "sent to PACS", 9)]
+    assert sent == ['{"objects": 3}', '{"objects": 2}']

@@ -14,6 +14,7 @@ from appliance.clinic.database.migrations import (
     padded_rows,
     patient_records,
     released,
+    report_series,
     sign_ins,
     silent_trial,
 )
@@ -37,5 +38,5 @@ MIGRATIONS: tuple[list[Step], ...] = (
         sign_ins.keep_sign_ins,
         silent_trial.add_silent_trials,
     ],
-    [padded_rows.pad_bulky_rows, padded_rows.separate_headers],
+    [padded_rows.pad_bulky_rows, padded_rows.separate_headers, report_series.note_series],
 )
