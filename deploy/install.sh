@@ -1,5 +1,6 @@
 #!/bin/sh
-# Checks this folder, loads the image and the models, and starts the appliance. Needs no network.
+# Checks this folder, loads the image, the models and any libraries, and starts the appliance.
+# It needs no network.
 # Over an earlier release, it keeps that one's settings, and a copy of its data for rollback.sh.
 # Usage: [SIGNER=FINGERPRINT] install.sh [OLD_FOLDER]
 set -eu
@@ -103,12 +104,13 @@ fi
 # The data is marked as this release's last, so that a second try takes a fresh copy.
 setup '
     appliance models import /bundle/models.tar --signer "$2" >&2
+    [ -z "$3" ] || appliance library import "/bundle/$3" --signer "$2" >&2
     umask 077; mkdir -p /data/tls; cd /data/tls
     [ -f key.pem ] || openssl req -x509 -newkey rsa:3072 -nodes -days 825 -keyout key.pem \
         -out certificate.pem -subj "/CN=$0" -addext "subjectAltName=DNS:$0,DNS:localhost" 2>/dev/null
     echo "$1" >/data/.release.new; mv -f /data/.release.new /data/.release' \
-    "$(hostname)" "$(release)" "$SIGNER" ||
-    give_up "The models or the certificate are not in place. Mend that, and run this again."
+    "$(hostname)" "$(release)" "$SIGNER" "$([ ! -f libraries.tar ] || echo libraries.tar)" ||
+    give_up "The models, the libraries or the certificate are not in place. Mend that, and run this again."
 docker compose up --detach --force-recreate
 echo "Second Reader is starting at https://localhost:7860/"
 echo "A new site's first password is in: docker compose logs appliance"

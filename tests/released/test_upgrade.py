@@ -42,14 +42,16 @@ class Hospital:
         (docker := self.engine / "docker").write_text(
             f'#!/bin/sh\nexec "{sys.executable}" -IS "{HERE}/docker.py" "$@"'
         )
-        (self.engine / "appliance").write_text('#!/bin/sh\n[ -z "$IMPORT_FAILS" ]')
+        (self.engine / "appliance").write_text(
+            '#!/bin/sh\necho "$@" >>"$ENGINE/commands"; [ -z "$IMPORT_FAILS" ]'
+        )
         (self.engine / "nvidia-smi").write_text('#!/bin/sh\n[ -z "$NO_GPU" ]')
         for command in (docker, self.engine / "appliance", self.engine / "nvidia-smi"):
             command.chmod(0o755)
 
-    def release(self, name, signed=True, target="cpu"):
+    def release(self, name, signed=True, target="cpu", more=()):
         shutil.copytree(DEPLOY, folder := self.root / name)
-        for file in ("image.tar", "models.tar"):
+        for file in ("image.tar", "models.tar", *more):
             (folder / file).write_text(name)
         (folder / "release.env").write_text(f"TARGET={target}\nCOMPOSE_FILE=compose.yaml\n")
         if not signed:
@@ -169,6 +171,16 @@ def test_an_upgrade_that_fails_leaves_the_earlier_release_running(hospital):
     (hospital.data / "signed meanwhile").touch()
     hospital.run(new / "install.sh")
     assert hospital.running[1] == new and (copy / "signed meanwhile").exists()
+
+
+def test_libraries_are_imported_if_the_release_has_any(hospital):
+    plain, full = hospital.release("plain"), hospital.release("full", more=["libraries.tar"])
+    signer = signing.own_signer(hospital.key)
+    for release in (plain, full):
+        hospital.run(release / "install.sh", SIGNER=signer)
+    commands = (hospital.engine / "commands").read_text().splitlines()
+    imports = [command for command in commands if command.startswith("library")]
+    assert imports == [f"library import /bundle/libraries.tar --signer {signer}"] == commands[-1:]
 
 
 def test_every_service_that_loads_a_model_is_given_the_gpus():
