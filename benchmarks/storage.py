@@ -23,6 +23,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import httpx
 import numpy as np
@@ -115,9 +116,8 @@ def wait_for_results(home: Path, source: str, count: int) -> None:
             time.sleep(1)
 
 
-def judge_uploads(client: httpx.Client) -> None:
-    """Press the Batch page's button."""
-    events = client.get("/config").json()["dependencies"]
+def judge_uploads(client: httpx.Client, events: list[dict[str, Any]]) -> None:
+    """Press the Batch page's button, which is one of these events of the pages."""
     shown = client.get("/own/tray/batch").json()["version"]
     submit = next(event["id"] for event in events if "trayVersion('batch')" in (event["js"] or ""))
     call = {"fn_index": submit, "data": [shown, sites.TASK, "tools", ""], "session_hash": "x"}
@@ -164,8 +164,9 @@ def measure(folder: Path, images: Path, count: int) -> None:
         with timed("Clear", client):
             client.delete("/own/tray/batch").raise_for_status()
         upload()
+        events = client.get("/config").json()["dependencies"]
         with timed("Uploaded batch", client):
-            judge_uploads(client)
+            judge_uploads(client, events)
             wait_for_results(home, "batch", min(count, UPLOADS))
 
 

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from appliance.clinic.database.migrations import MIGRATIONS
@@ -15,6 +15,7 @@ from appliance.domain import SetupError
 Db = sqlite3.Connection
 FILE = "store.sqlite"
 IMAGES = "images"  # the folder of the files that rows name
+LOCKS = "locks"
 RESTORING = ".restoring"  # in the data folder until a restore is whole
 UNWIPED = ".unwiped"  # in the data folder while deleted rows may have left bytes behind
 VACUUM_OWED = "vacuum_owed"  # a table that is there until VACUUM has followed an upgrade
@@ -98,9 +99,7 @@ class Store:
                         db.executescript(script)
                     finally:
                         db.rollback()
-                time.sleep(0.003)  # for those who wait to write
                 self.scrub()
-                time.sleep(0.003)
         return self.scrub(seconds)
 
     def _open(self) -> None:
@@ -113,6 +112,8 @@ class Store:
                 )
             if not self.path.exists():  # opening it again would drop this process's SQLite locks
                 self.path.touch(mode=0o600)
+        with suppress(OSError):  # a full disk can be read without it
+            private_folder(self.home / LOCKS)
         # While one connection stays open, so do the journal files, and a full disk can be read.
         with self._errors():
             self._anchor = self._connect()
@@ -156,19 +157,15 @@ class Store:
 
         SQLite before 3.51.3 can lose a transaction when one connection checkpoints while another
         resets the log (https://sqlite.org/wal.html#walresetbug). A commit may do either, so its own
-        write lock is not enough. It also waits with ever longer sleeps, which a batch outruns.
+        write lock is not enough. Whoever is next holds a second lock while it waits, so that a
+        batch that writes again at once must go behind it.
         """
         end = time.monotonic() + PATIENCE
-        folder = os.open(self.home, os.O_RDONLY)  # a lock file could not be made on a full disk
-        try:
-            while not try_lock(folder):
-                if time.monotonic() >= end:
-                    raise StoreError("The store is busy. Nothing was saved.")
-                time.sleep(0.001)
+        queue = self.home / LOCKS
+        with ExitStack() as turn:
+            with _locked(queue, end) if queue.is_dir() else nullcontext():
+                turn.enter_context(_locked(self.home, end))
             yield
-        finally:
-            fcntl.flock(folder, fcntl.LOCK_UN)  # also if a forked process has the handle
-            os.close(folder)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -222,6 +219,21 @@ def _wiping_steps(db: Db) -> list[str]:
     return [
         f"REINDEX {name}" if padded else rewrite.format(name) for name, padded in tables.items()
     ]
+
+
+@contextmanager
+def _locked(folder: Path, end: float) -> Iterator[None]:
+    """Lock a folder, since a lock file could not be made on a full disk. Wait until `end`."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        while not try_lock(handle):
+            if time.monotonic() >= end:
+                raise StoreError("The store is busy. Nothing was saved.")
+            time.sleep(0.001)
+        yield
+    finally:
+        fcntl.flock(handle, fcntl.LOCK_UN)  # also if a forked process has the handle
+        os.close(handle)
 
 
 def try_lock(handle: int) -> bool:

@@ -9,7 +9,6 @@ import fcntl
 import hashlib
 import os
 import re
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -138,7 +137,6 @@ def discard(store: Store, names: Iterable[str]) -> bool:
             for name in remaining[start : start + AT_A_TIME]:
                 if not is_named(db, name):
                     location(store.home, name).unlink(missing_ok=True)
-        time.sleep(0.002)  # for those who wait to write
     return True
 
 

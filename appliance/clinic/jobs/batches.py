@@ -109,7 +109,6 @@ def end_release(store: Store, batch: int) -> None:
                     (batch,),
                 )
                 return
-        time.sleep(0.002)  # for those who wait to write
 
 
 def cancel_own(store: Store, user: str) -> int:

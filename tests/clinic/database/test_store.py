@@ -1,3 +1,4 @@
+import os
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +22,7 @@ from appliance.clinic.records.misses import confirmed_serious
 from appliance.config.tasks import load_task
 from appliance.domain import Context, Picture, Reason, Refused, SetupError
 from tests.clinic.delivery.reading import fhir_of
-from tests.support import png, suggested
+from tests.support import png, suggested, wait_for
 
 TASK = load_task(Path("none"), "melanoma-vs-nevus")
 BLACK = Picture(Image.new("RGB", (8, 8)))
@@ -186,6 +187,25 @@ def test_backup_and_restore(store, site, tmp_path):
             and not audit.verify(restored).problem
         )
     assert (tmp_path / "new/commissioned/demo-shapes.zip").exists()
+
+
+def test_a_batch_that_writes_again_at_once_goes_behind_whoever_waits(store, home):
+    def write(who):
+        with store.write() as db:
+            audit.record(db, who, "wrote")
+
+    def somebody_waits():
+        handle = os.open(home / connection.LOCKS, os.O_RDONLY)
+        is_free = connection.try_lock(handle)
+        os.close(handle)
+        return not is_free
+
+    with ThreadPoolExecutor(1) as pool:
+        with store._turn():
+            pool.submit(write, "clinician")
+            wait_for(somebody_waits)
+        with store._turn():
+            assert [entry["user"] for entry in audit.latest(store, 1)] == ["clinician"]
 
 
 def test_interactive_jobs_go_first(store):
