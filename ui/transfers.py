@@ -18,10 +18,9 @@ from appliance.clinic.intake import uploads
 from appliance.clinic.jobs import batches
 from appliance.clinic.last_good_tasks import tasks_of
 from appliance.clinic.records import cases, pictures, visits
-from appliance.clinic.records.filing import MAX_IMAGES
 from appliance.commissioning.versions import load_thumbnail, read_report
 from appliance.committee.forecast import read_typed_mix
-from appliance.domain import Refused, UnreadableFile
+from appliance.domain import MAX_PICTURES, Refused, UnreadableFile
 from appliance.imaging import read_picture
 from appliance.imaging.folders import is_litter
 from appliance.imaging.thumbnail import small_jpeg
@@ -48,7 +47,7 @@ def upload_routes(station: Station) -> APIRouter:
         version = uploads.version([key for key, _ in files])
         return {
             "count": len(files),
-            "names": [name for _, name in files[: MAX_IMAGES if tray == "case" else NAMED]],
+            "names": [name for _, name in files[: MAX_PICTURES if tray == "case" else NAMED]],
             "previews": files if tray == "case" else [],
             "tables": [name for _, name in files if _is_table(name)][:NAMED],
             "version": version,

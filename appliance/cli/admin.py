@@ -128,7 +128,8 @@ def backup(
         str,  # a Path would drop the slash that marks a folder
         typer.Argument(
             metavar="FILE",
-            help="A new file, or a folder, in which later backups copy only new images.",
+            help="A folder, in which later backups copy only new images, or a new file's name "
+            "with an extension.",
         ),
     ],
     verify: Annotated[
@@ -156,6 +157,9 @@ def backup(
         store = open_store(new=any(settings.home.glob("*")))
     except DiskError:
         store = ReadOnlyStore(settings.home)
+    if not (file.suffix or file.exists()):
+        file.mkdir(mode=0o700)
+        print(f"Made the folder {file}. Check that it is on the disk that you mean.")
     print(back_up(store, file, named_files(settings)))
 
 
@@ -197,15 +201,16 @@ def erase(
 def retention(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
 ) -> None:
-    """Erase the cases that are past `retention_days`. From then on the server does it daily."""
+    """Erase the visits that are past `retention_days`. From then on the server does it daily."""
     from appliance.clinic.audit import CONSOLE
     from appliance.clinic.privacy import erasure, retention
     from appliance.domain import SetupError
+    from appliance.domain.base import counted
 
     if not (days := sealed_settings().retention_days):
-        raise SetupError("Cases are kept for ever. Set `retention_days` in config.toml first.")
+        raise SetupError("Visits are kept for ever. Set `retention_days` in config.toml first.")
     store = open_store()
-    if (count := len(retention.due(store, days).cases)) and not yes:
-        typer.confirm(f"{count} cases are past {days} days. Erase them for good?", abort=True)
-    said = f"Erased {retention.apply(store, CONSOLE, days)} cases."
+    if (count := retention.due(store, days).visits) and not yes:
+        typer.confirm(f"Erase {counted(count, 'visit')} past {days} days for good?", abort=True)
+    said = f"Erased {counted(retention.apply(store, CONSOLE, days), 'visit')}."
     print(said, *erasure.finish_or_say(store))

@@ -198,7 +198,9 @@ def remove(trail: AuditTrail, user: str, task: str, number: int) -> str:
     return f"Version {number} is removed."
 
 
-def delete(trail: AuditTrail, user: str, task: str, number: int, in_force: bool = False) -> None:
+def delete(
+    trail: AuditTrail, user: str, task: str, number: int, in_force: bool = False, **detail: Any
+) -> None:
     """Delete a version's files, and with `in_force` their copies. The caller holds the lock."""
     path = version_location(trail.home, task, number)
     path.with_suffix(".removed").touch(mode=0o600)
@@ -206,7 +208,7 @@ def delete(trail: AuditTrail, user: str, task: str, number: int, in_force: bool 
     for file in (archive.location(trail.home, task), path) if in_force else (path,):
         file.with_suffix(".html").unlink(missing_ok=True)
         file.unlink(missing_ok=True)
-    trail.record(user, "commissioning removed", task=task, version=number)
+    trail.record(user, "commissioning removed", task=task, version=number, **detail)
 
 
 def _remove_oldest(trail: AuditTrail, task: str) -> None:

@@ -268,10 +268,10 @@ def test_each_button_of_a_page_that_is_out_of_date_says_why_not(page, server):
     click(page, "Cancel")
     expect(refusal(page)).to_contain_text("There is nothing to cancel")
     page.goto("/")
-    files = [{"name": f"{n}.png", "mimeType": "image/png", "buffer": b"x"} for n in range(13)]
+    files = [{"name": f"{n}.png", "mimeType": "image/png", "buffer": b"x"} for n in range(21)]
     expect(page.get_by_role("button", name="Judge this visit")).to_be_visible()
     page.locator("input[type=file]").set_input_files(files)
-    expect(page.get_by_text("1 not uploaded. 12.png: This page takes 12 files")).to_be_visible()
+    expect(page.get_by_text("1 not uploaded. 20.png: This page takes 20 files")).to_be_visible()
     click(page, "Clear")
     expect(page.get_by_text("Ready:")).to_have_count(0)
 

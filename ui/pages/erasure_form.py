@@ -53,12 +53,13 @@ def build(station: Station) -> None:
         }
 
     def follow(session: Session) -> str:
-        if not (count := refits.remaining(store.home)):
-            return ""
-        return station.notice(
-            f"An erased patient is still in {counted(count, 'version')} of a commissioning. "
-            "The server is fitting them again, and this note goes when it has finished."
-        )
+        said = refits.removed_lately(store)
+        if count := refits.remaining(store.home):
+            said.append(
+                f"An erased patient is still in {counted(count, 'version')} of a commissioning. "
+                "The server is fitting them again, and this note goes when it has finished."
+            )
+        return station.notice(" ".join(said)) if said else ""
 
     station.on(
         [patient.change],

@@ -10,9 +10,18 @@ from appliance.clinic.database.connection import Db
 from appliance.clinic.intake import arrivals, uploads
 from appliance.clinic.records import cases, corrections, filing, patients, pictures, results, visits
 from appliance.clinic.records.cases import Order, StoredCase
-from appliance.clinic.records.filing import MAX_IMAGES, Place
+from appliance.clinic.records.filing import Place
 from appliance.clinic.records.identity import IdentityDoubt
-from appliance.domain import Assessment, Case, Context, Filing, Refused, Task, UnreadableFile
+from appliance.domain import (
+    MAX_PICTURES,
+    Assessment,
+    Case,
+    Context,
+    Filing,
+    Refused,
+    Task,
+    UnreadableFile,
+)
 from appliance.domain.case import differences
 from appliance.domain.filing import lesion_key
 from appliance.imaging import read_picture
@@ -140,8 +149,10 @@ def submit_case(
                 new.append(arrival.image)
         if not new:
             raise Refused(f"Visit {arrival.visit} has this very file already.")
-        if len(visits.load(db, new[0]).images) > MAX_IMAGES:
-            raise Refused(f"A visit may have {MAX_IMAGES} images, with those that it has already.")
+        if len(visits.load(db, new[0]).images) > MAX_PICTURES:
+            raise Refused(
+                f"A visit may have {MAX_PICTURES} images, with those that it has already."
+            )
     return new[0]
 
 

@@ -9,13 +9,12 @@ from pathlib import Path
 from appliance.clinic.database import files
 from appliance.clinic.database.connection import Db, Store
 from appliance.clinic.privacy import reserve
-from appliance.clinic.records.filing import MAX_IMAGES
-from appliance.domain import Refused
+from appliance.domain import MAX_PICTURES, Refused
 from appliance.tables.read import UploadedTable
 
 MAX_BYTES = 200 * 10**6
 # How many files each holds.
-TRAYS = {"case": MAX_IMAGES, "workup": 1, "batch": 5000, "commission": 20_000, "pathology": 1}
+TRAYS = {"case": MAX_PICTURES, "workup": 1, "batch": 5000, "commission": 20_000, "pathology": 1}
 KEPT_SECONDS = 24 * 3600
 AT_A_TIME = 200  # rows that one transaction deletes
 _OWN = "FROM uploads WHERE user = ? AND tray = ?"

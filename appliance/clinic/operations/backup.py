@@ -86,8 +86,6 @@ def back_up(store: Store, path: Path, named: Iterable[Path] = ()) -> str:
         if keys
         else f"Saved {saved}. It is not encrypted: `appliance keys backup` makes a key."
     )
-    if saved.is_file() and not saved.suffix:
-        said += " It is a single file, because there is no folder of that name."
     if outside:
         said += f" Outside the data folder, and so not in it: {', '.join(outside)}."
     if not audited:

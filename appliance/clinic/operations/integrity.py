@@ -19,7 +19,7 @@ ROUND = 7 * DAY  # in which the server reads every image once
 SITE_FILES = {
     "commissioned/**/[!.]*.zip": "",  # its own error says
     "commissioned/**/[!.]*.html": "delete it",
-    "commissioned/[!.]*.stopped": "delete it and import pathology again",
+    "commissioned/[!.]*.stopped": "start the server, which writes it again",
     "commissioned/[!.]*.change": "delete it and check `appliance commissionings list`",
     "commissioned/[!.]*.erasure": "delete it and repeat the latest erasure",
     "atlas/[!.]*.json": "delete it and name the patterns again",
@@ -33,7 +33,7 @@ def check_all(store: Store) -> None:
         raise SetupError(problem)
     with store.read() as db:
         names = files.named(db)
-    _raise([*site_files(store.home), *images(store, names)])
+    _raise([*site_files(store.home), *_not_in_force(store.home), *images(store, names)])
 
 
 def images(store: Store, names: Iterable[str]) -> Iterator[str]:
@@ -72,7 +72,7 @@ class Patrol:
             self._daily(path, file_stamp(path), partial(_damage, path, cure))
             for path, cure in _site_files(self.store.home)
         )
-        _raise([*filter(None, found)])
+        _raise([*filter(None, found), *_not_in_force(self.store.home)])
 
     def check_database(self) -> None:
         """Raise SetupError if the store was damaged at the start or at its daily check."""
@@ -104,6 +104,22 @@ class Patrol:
 def _damaged_store(store: Store) -> str | None:
     with store.read() as db:
         return None if is_intact(db) else f"{store.path} is damaged. Restore a backup."
+
+
+def _not_in_force(home: Path) -> Iterator[str]:
+    """Describe each task that has an approved version, but no file in force."""
+    from appliance.commissioning import archive, versions  # slow to import
+
+    for task in versions.commissioned_tasks(home):
+        path = archive.location(home, task)
+        approved = [] if path.exists() else versions.listing(home, task)
+        if any(each.record.approval for each in approved) and not (
+            task in versions.unfinished(home) or path.exists()  # it is being put in force
+        ):
+            yield (
+                f"{path} is missing, so no version of {task} is in force. To use the latest "
+                f"approved one, run `appliance commissionings rollback --task {task}`."
+            )
 
 
 def _whose(store: Store, name: str) -> str | None:

@@ -6,10 +6,11 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -31,6 +32,7 @@ from appliance.clinic.operations.alarms import (
     check_tasks,
 )
 from appliance.clinic.privacy import erasure, refits, reserve, retention
+from appliance.clinic.records import misses
 from appliance.commissioning import versions
 from appliance.config.files import file_stamp, private_folder, sweep_home
 from appliance.config.server import Route, Watch
@@ -86,6 +88,7 @@ def running(settings: Settings, store: Store) -> Iterator[Alarms]:
         stack.callback(refitter.close)
         repeat("erasure", 1, refitter.tend)
         repeat("store", 5, partial(end_expired_sessions, store, settings.server.idle_minutes * 60))
+        repeat("store", 600, partial(misses.restore_stops, store))
         repeat("disk", 2, partial(check_disk, home))
         repeat("task", 2, partial(check_tasks, home))
         repeat("source_shift", 5, partial(check_shift, store))
@@ -160,56 +163,69 @@ class _Retrier:
             self.seen = [*stamps]
 
 
-class _Refitter:
-    """Fits the commissionings again after an erasure, in a process that takes no time from the pages."""
+class _Child:
+    """A module that runs as a process of the server's, one at a time and never after `close`."""
 
     def __init__(self, store: Store) -> None:
-        self.home = store.home
+        self.store = store
         self.process: subprocess.Popen[bytes] | None = None
-        self.started = 0.0
-        self.owed = list[Path]()
-        self.closed = False
-        self.turn = threading.Lock()
+        self._closed = False
+        self._turn = threading.Lock()
 
     def tend(self) -> None:
-        with self.turn:
-            if self.closed or (self.process and self.process.poll() is None):
-                return
-            owed = refits.pending(self.home)
-            if set(owed) & set(self.owed) and time.monotonic() < self.started + LATELY:
-                raise SetupError(
-                    "An erased patient may still be in a commissioning, since it could not be "
-                    "fitted again. The server's log says why. Erase again on the command line."
-                )
-            self.owed = owed
-            if owed:
-                self.started = time.monotonic()
-                command = [sys.executable, "-P", "-m", refits.__name__, str(self.home)]
-                self.process = subprocess.Popen(command, start_new_session=True)
+        with self._turn:
+            if not self._closed and not (self.process and self.process.poll() is None):
+                self.restart()
+
+    def restart(self) -> None:
+        """Start the process if it is needed. It is called whenever none is running."""
+        raise NotImplementedError
+
+    def start(self, *words: str, **options: Any) -> subprocess.Popen[bytes]:
+        # Its own session, so that Ctrl-C stops the server and is not counted as a crash.
+        command = [sys.executable, "-P", "-m", *words]
+        self.process = subprocess.Popen(command, start_new_session=True, **options)
+        return self.process
 
     def close(self) -> None:
-        with self.turn:
-            self.closed = True
+        with self._turn:
+            self._closed = True
             if self.process:
                 self.process.kill()
                 self.process.wait()
 
 
-class _WorkerProcess:
+class _Refitter(_Child):
+    """Fits the commissionings again after an erasure. In a worker, that would hold up new visits."""
+
+    owed: Sequence[Path] = ()  # when it was last started
+    started = 0.0
+
+    def restart(self) -> None:
+        owed = refits.pending(self.store.home)
+        if set(owed) & set(self.owed) and time.monotonic() < self.started + LATELY:
+            raise SetupError(
+                "An erased patient may still be in a commissioning, since it could not be "
+                "fitted again. The server's log says why. Erase again on the command line."
+            )
+        self.owed = owed
+        if owed:
+            self.started = time.monotonic()
+            self.start(refits.__name__, str(self.store.home))
+
+
+class _WorkerProcess(_Child):
     """Starts one worker, and starts it again when it dies."""
 
     def __init__(self, settings: Settings, store: Store, slot: int, gpu: str | None) -> None:
+        super().__init__(store)
         self.settings = settings
-        self.store = store
         self.slot = slot
         self.environment = os.environ | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
-        self.process: subprocess.Popen[bytes] | None = None
-        self.closed = False
-        self.turn = threading.Lock()
         self.crashes: list[float] = []
 
     def tend(self) -> None:
-        self._keep_running()
+        super().tend()
         self.crashes = [at for at in self.crashes if at > time.monotonic() - LATELY]
         if len(self.crashes) >= CRASHES:
             raise SetupError(
@@ -217,35 +233,18 @@ class _WorkerProcess:
                 "Run `appliance doctor`, and read the server's log."
             )
 
-    def _keep_running(self) -> None:
-        with self.turn:
-            if self.closed or (self.process and self.process.poll() is None):
-                return
-            if self.process:
-                log.warning(
-                    "Worker %d stopped (status %s) and is restarted.",
-                    self.slot,
-                    self.process.returncode,
-                )
-                job_queue.requeue(self.store, self.slot, crashed=True)
-                self.crashes.append(time.monotonic())
-            command = [sys.executable, "-P", "-m", "appliance.clinic.jobs.worker", str(self.slot)]
-            # Its own session, so that Ctrl-C stops the server and is not counted as a crash.
-            self.process = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                bufsize=0,
-                env=self.environment,
-                start_new_session=True,
-            )
-            if self.process.stdin:
-                self.process.stdin.write(self.settings.model_dump_json().encode() + b"\n")
+    def restart(self) -> None:
+        if self.process:
+            status = self.process.returncode
+            log.warning("Worker %d stopped (status %s) and is restarted.", self.slot, status)
+            job_queue.requeue(self.store, self.slot, crashed=True)
+            self.crashes.append(time.monotonic())
+        words = "appliance.clinic.jobs.worker", str(self.slot)
+        process = self.start(*words, stdin=subprocess.PIPE, bufsize=0, env=self.environment)
+        if process.stdin:
+            process.stdin.write(self.settings.model_dump_json().encode() + b"\n")
 
     def close(self) -> None:
-        with self.turn:
-            self.closed = True
-            if self.process:
-                self.process.kill()
-                self.process.wait()
-                with suppress(StoreError):
-                    job_queue.requeue(self.store, self.slot)
+        super().close()
+        with suppress(StoreError):
+            job_queue.requeue(self.store, self.slot)

@@ -4,6 +4,7 @@ It is owed from the moment that a note is written, and the note holds only hashe
 line does the work at once. The server runs this module as a process of its own.
 """
 
+import json
 import os
 import sys
 import uuid
@@ -28,6 +29,7 @@ from appliance.runtime.cache import owner_mark, site_cache
 
 Progress = Callable[[str], None]
 DERIVED = "(derived by an erasure)"  # in place of an approver, who never saw these thresholds
+IN_FORCE = "in force"
 NOT_ERASED = "The patient may still be in a commissioning: {}"
 
 
@@ -62,6 +64,17 @@ def remaining(home: Path) -> int:
     if not (marks or digests):
         return 0
     return sum(bool(_held(path, marks, digests)) for path in _versions(home))
+
+
+def removed_lately(store: Store) -> list[str]:
+    """Say which versions the last day's erasures have left with too few cases."""
+    query = """SELECT detail FROM (SELECT * FROM audit ORDER BY seq DESC LIMIT 5000)
+        WHERE action = 'commissioning removed' AND julianday(at) > julianday() - 1 ORDER BY seq"""
+    with store.read() as db:
+        details = [json.loads(detail) for (detail,) in db.execute(query)]
+    return [
+        _removal(each["task"], each["version"], each["was"]) for each in details if "was" in each
+    ]
 
 
 def unreadable(home: Path) -> list[str]:
@@ -128,8 +141,9 @@ def _derive(store: Store, task: str, copies: list[Path], gone: set[str]) -> str:
     try:
         made = without(old, gone)
     except SetupError:
-        versions.delete(AuditLog(store), audit.SYSTEM, task, number, in_force=len(copies) > 1)
-        return f"Version {number} of {task} has too few cases left, and is removed."
+        was = IN_FORCE if len(copies) > 1 else "not in force"
+        versions.delete(AuditLog(store), audit.SYSTEM, task, number, was == IN_FORCE, was=was)
+        return _removal(task, number, was)
     before = old.calibration
     record = made.calibration.replace(
         version=number,
@@ -146,6 +160,13 @@ def _derive(store: Store, task: str, copies: list[Path], gone: set[str]) -> str:
         parent=before.id,
     )
     return f"Version {number} of {task} was calibrated again without {len(gone)} of its cases."
+
+
+def _removal(task: str, number: int, was: str) -> str:
+    said = f"Version {number} of {task} had too few cases left after an erasure, and is removed."
+    if was == IN_FORCE:
+        said += " It was in force. The task suggests nothing until another version is."
+    return said
 
 
 def _read_either(copies: list[Path]) -> Commissioning:

@@ -1,4 +1,4 @@
-"""Erases the cases of patients about whom nothing has happened for the hospital's retention period."""
+"""Erases the visits of patients about whom nothing has happened for the hospital's retention period."""
 
 import json
 from contextlib import suppress
@@ -10,7 +10,7 @@ from appliance.clinic import audit
 from appliance.clinic.database import Store
 from appliance.clinic.privacy import erasure, traces
 from appliance.domain import SetupError
-from appliance.domain.base import now
+from appliance.domain.base import counted, now
 from appliance.runtime.cache import site_cache
 
 ACTION = "retention applied"
@@ -19,19 +19,19 @@ LEAP = timedelta(days=31)
 
 
 def due(store: Store, days: int) -> traces.Traces:
-    """Find the cases that are past the retention period."""
+    """Find the visits that are past the retention period."""
     with store.read() as db:
         return traces.older_than(db, (_today() - days * DAY).isoformat())
 
 
 def apply(store: Store, user: str, days: int, seconds: float = -1) -> int:
-    """Erase the cases that are past the retention period, and return how many."""
+    """Erase the visits that are past the retention period, and return how many."""
     with erasure.deleting(store, seconds):
         found = due(store, days)
         site_cache(store.home).forget(sorted(found.digests))
         erasure.remove(store, user, found, why="retention")
         _note(store, user, days, len(found.cases))
-    return len(found.cases)
+    return found.visits
 
 
 def apply_daily(store: Store, days: int) -> None:
@@ -46,7 +46,7 @@ def apply_daily(store: Store, days: int) -> None:
     known = bool(last) and json.loads(last["detail"])["days"] <= days
     if known and abs(since) < DAY:
         return
-    if not (count := len(due(store, days).cases)):
+    if not (count := due(store, days).visits):
         _note(store, audit.SYSTEM, days, 0)
     elif known and abs(since) < LEAP:
         with suppress(Timeout):  # an erasure is under way
@@ -56,8 +56,8 @@ def apply_daily(store: Store, days: int) -> None:
             "Check the machine's date, which has leapt" if known else "The period is new or shorter"
         )
         raise SetupError(
-            f"{count} cases are past the retention period of {days} days. {why}; they stay until "
-            "`appliance retention` confirms it."
+            f"The retention period of {days} days has ended for {counted(count, 'visit')}. {why}. "
+            "Nothing is erased until `appliance retention` confirms it."
         )
 
 

@@ -19,6 +19,7 @@ class Traces:
     """Everything in the store that belongs to one patient or mentions them."""
 
     cases: list[int] = field(default_factory=list)
+    visits: int = 0  # how many go whole, which only retention counts
     patients: list[int] = field(default_factory=list)  # the keys of their rows
     ids: set[str] = field(default_factory=set)  # those of their IDs that nobody else has
     digests: set[str] = field(default_factory=set)
@@ -133,13 +134,14 @@ def older_than(db: Db, moment: str) -> Traces:
     rows = db.execute(
         """SELECT cases.id, digest, coalesce(merged_into, patients.id, -visit),
             max(cases.created, coalesce(due, ''), coalesce((SELECT max(json_extract(review, '$.at'))
-                FROM reviews WHERE reviews.visit = visits.id), ''))
+                FROM reviews WHERE reviews.visit = visits.id), '')), visit
         FROM cases JOIN visits ON visits.id = visit LEFT JOIN patients ON patients.id = patient
         ORDER BY cases.id"""
     ).fetchall()
-    active = {whose for _, _, whose, latest in rows if latest >= moment}
+    active = {whose for _, _, whose, latest, _ in rows if latest >= moment}
     old = [row for row in rows if row[2] not in active]
     return Traces(
         cases=[row[0] for row in old],
+        visits=len({row["visit"] for row in old}),
         digests={row[1] for row in old} - {None},
     )

@@ -12,11 +12,10 @@ from appliance.clinic.database.connection import Db
 from appliance.clinic.records import identity, patients
 from appliance.clinic.records.identity import IdentityDoubt
 from appliance.clinic.records.patients import LESION_NAME, Patient
-from appliance.domain import Context, Filing
+from appliance.domain import MAX_PICTURES, Context, Filing
 from appliance.domain.case import MAX_HISTORY, differences
 from appliance.domain.filing import is_placeholder, lesion_key
 
-MAX_IMAGES = 12  # of one visit
 OLDEST = 130
 DETAILS = f"""SELECT visits.*, person.id AS person, person.identifier, person.issuer,
     person.name AS patient_name, person.born AS patient_born, person.sex AS patient_sex,
@@ -163,7 +162,7 @@ def open_visit(db: Db, where: Place, context: Context, images: int = 1) -> int |
             row["lesion"] == where.lesion
             and lesion_key(row["lesion_name"]) == lesion_key(where.lesion_name)
             and not differences(*told, *details_of(row))  # two strangers may come under one ID
-            and count + images <= MAX_IMAGES
+            and count + images <= MAX_PICTURES
             and len(_both_histories(row["history"], context.history)) <= MAX_HISTORY
         ):
             return int(row["id"])

@@ -9,19 +9,22 @@ import math
 import sqlite3
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
 from appliance.clinic import audit
 from appliance.clinic.database import Store
 from appliance.clinic.database.connection import Db
+from appliance.clinic.last_good_tasks import tasks_of
 from appliance.clinic.records import diagnoses, visits
 from appliance.clinic.records.diagnoses import Diagnosis
 from appliance.commissioning import archive, versions
-from appliance.config.files import write_text
-from appliance.domain import OTHER, Reason, Review, Task
+from appliance.config.files import private_folder, read_stored, write_text
+from appliance.domain import OTHER, Reason, Review, SetupError, Task
 from appliance.domain.review import standing_results
 from appliance.tables.meaning import LabelReader
 
@@ -155,10 +158,21 @@ def review_misses(store: Store, task: Task) -> str | None:
 
     It is worked out afresh, so correcting a wrong pathology entry lifts a stop that it caused.
     """
+    with FileLock(private_folder(store.home / "locks") / "stops"):  # or an older verdict could win
+        _note(store, task.name, _stops(store, task))
+    current = versions.in_force(store.home, task.name)
+    return current.stopped if current else None
+
+
+def _stops(store: Store, task: Task) -> dict[str, str]:
+    """Why each version is stopped, by its id. One damaged copy of a version does not free it."""
+    records = []
+    for path in (archive.location(store.home, task.name), *versions.paths(store.home, task.name)):
+        with suppress(SetupError, FileNotFoundError):
+            records.append(archive.read_record(path))
     confirmed = confirmed_serious(store, task)
     stops = {}
-    for version in versions.listing(store.home, task.name):
-        record = version.record
+    for record in records:
         its_own = [x for x in confirmed if x.commissioning in (record.id, *record.earlier_ids)]
         for diagnosis, by_patient in _one_a_patient(its_own).items():
             limit = record.task.limits.urgent
@@ -168,9 +182,26 @@ def review_misses(store: Store, task: Task) -> str | None:
                     f"{diagnosis} were missed, which breaks the limit of {limit:.0%}. Find the cause, "
                     "and commission the task again."
                 )
-    _note(store, task.name, archive.stops_location(store.home, task.name), stops)
-    current = versions.in_force(store.home, task.name)
-    return current.stopped if current else None
+    return stops
+
+
+def restore_stops(store: Store) -> None:
+    """Work out again the stops of each task that has none on file, or a damaged file.
+
+    The pathology results in the store are what stops a task. The file only tells the engine.
+    """
+    for name in versions.commissioned_tasks(store.home):
+        if not _noted(archive.stops_location(store.home, name)):
+            for task in tasks_of(store.home, [name]):
+                review_misses(store, task)
+
+
+def _noted(path: Path) -> dict[str, str] | None:
+    """The stops in a task's file. None if it is damaged."""
+    try:
+        return read_stored(dict[str, str], path) if path.exists() else {}
+    except SetupError:
+        return None
 
 
 def _one_a_patient(confirmed: list[Confirmed]) -> dict[str, dict[int, bool]]:
@@ -184,9 +215,9 @@ def _one_a_patient(confirmed: list[Confirmed]) -> dict[str, dict[int, bool]]:
     return missed
 
 
-def _note(store: Store, task: str, path: Path, stops: dict[str, str]) -> None:
-    before = json.loads(path.read_bytes()) if path.exists() else {}
-    if stops != before:
+def _note(store: Store, task: str, stops: dict[str, str]) -> None:
+    path = archive.stops_location(store.home, task)
+    if stops != _noted(path):
         write_text(path, json.dumps(stops))
         with store.write() as db:
             audit.record(db, audit.SYSTEM, "stops changed", task=task, stopped=sorted(stops))

@@ -177,6 +177,11 @@ def _check_seen(db: Db, visit: Visit, review: Review, seen: str | None) -> None:
 def _check_signature(db: Db, home: Path, visit: Visit, review: Review) -> None:
     if review.label and (why := visits.why_doubtful(db, visit)):
         raise Refused(f"{why} {WHOSE}")
+    if review.label and (others := visits.with_same_file(db, visit)):
+        raise Refused(
+            f"Visit {others[0]} has one of these very files, under another patient. Move or reject "
+            "the wrong visit before a diagnosis is signed."
+        )
     result = visit.suggesting and visit.suggesting.assessment
     if review.kind == "accept" and result and is_withdrawn(home, result):
         raise Refused(f"{WITHDRAWN} Wait for that, or give your own diagnosis.")
@@ -201,11 +206,12 @@ def _check_date(review: Review, visit: Visit) -> None:
             if review.due
             else "Give the date of the review."
         )
-    earliest = visit.filing.taken or date.today()
-    if review.due and not earliest <= review.due <= date.today() + FURTHEST:
-        raise Refused(
-            f"The review's date, {review.due}, is before the visit or over ten years away."
-        )
+    if not review.due or (visit.signature and visit.signature.due == review.due):
+        return  # a signature may be amended after its review has fallen due
+    if review.due < date.today():
+        raise Refused(f"The review's date, {review.due}, has passed. Give today or a later date.")
+    if review.due > date.today() + FURTHEST:
+        raise Refused(f"The review's date, {review.due}, is over ten years away.")
 
 
 def _is_serious(result: Review | None, labels: Sequence[Label]) -> bool:

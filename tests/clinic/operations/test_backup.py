@@ -213,3 +213,9 @@ def test_no_backup_is_made_of_a_mistyped_site_or_onto_a_missing_disk(store, tmp_
     for words in (["backup"], ["keys", "backup"]):
         assert "There is no folder" in run(*words, tmp_path / "unmounted" / "a").stderr
     assert not (tmp_path / "unmounted").exists()
+
+
+def test_a_new_name_without_an_extension_is_a_folder(store, tmp_path):
+    assert "Made the folder" in run("backup", tmp_path / "nightly").stdout
+    assert run("backup", tmp_path / "nightly").stdout.startswith("Saved")
+    assert len(list((tmp_path / "nightly").iterdir())) == 2

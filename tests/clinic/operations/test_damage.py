@@ -154,6 +154,15 @@ def test_a_missing_image_raises_an_alarm_at_once(stored, store):
     assert f"An image of visit 1: {stored['image']} is missing" in alarms(store)
 
 
+def test_a_deleted_commissioning_raises_an_alarm_until_it_is_put_back(stored, store):
+    stored["version in force"].unlink()
+    assert f"{stored['version in force']} is missing" in alarms(store)
+    with pytest.raises(SetupError, match="commissionings rollback"):
+        integrity.check_all(store)
+    assert "Version 2 is in force" in versions.rollback(AuditLog(store), "a", DEMO)
+    assert not alarms(store)
+
+
 def test_an_image_that_anyone_finds_damaged_raises_an_alarm_at_once(stored, store, monkeypatch):
     another_turn = (int(stored["image"].name[:2], 16) + 100.5) / 256 * integrity.ROUND
     monkeypatch.setattr(integrity.time, "time", lambda: another_turn)

@@ -360,6 +360,14 @@ def test_the_records_go_at_once_and_the_library_later_as_a_derived_version(
     assert names() == named and audit.latest(store, 1)[0]["action"] == "commissioning derived"
 
 
+def test_a_version_that_is_left_too_small_is_removed_and_the_page_can_say_so(store, site):
+    digests = {entry.digest for entry in archive.read_entries(archive.location(site, DEMO))[3:]}
+    refits.owe(site, set(), digests)
+    (said,) = refits.run(store)
+    assert "is removed. It was in force." in said and refits.removed_lately(store) == [said]
+    assert not versions.in_force(site, DEMO)
+
+
 def filed(store, patient, **details):
     with store.write() as db:
         order, data = Order("a", "workstation", DEMO), repr((patient, details)).encode()

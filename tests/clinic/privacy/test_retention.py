@@ -53,7 +53,7 @@ def test_the_period_counts_from_the_last_that_happened_to_a_patient(store, home)
 
 def test_the_server_erases_daily_but_not_for_a_new_period_or_a_wrong_clock(store, later):
     aged(store, 29), (young := aged(store, 10))
-    with pytest.raises(SetupError, match=r"2 cases are past.* 3 days. The period is new"):
+    with pytest.raises(SetupError, match=r"3 days has ended for 2 visits\. The period is new"):
         retention.apply_daily(store, 3)
     retention.apply_daily(store, 30)
     with pytest.raises(SetupError, match="shorter"):
@@ -70,5 +70,5 @@ def test_the_server_erases_daily_but_not_for_a_new_period_or_a_wrong_clock(store
 def test_it_is_off_until_it_is_set(store):
     aged(store, 9000)
     assert "for ever" in run("retention", "--yes").stderr and left(store)
-    assert run("retention", "--yes", APPLIANCE_RETENTION_DAYS="3650").stdout == "Erased 1 cases.\n"
+    assert run("retention", "--yes", APPLIANCE_RETENTION_DAYS="3650").stdout == "Erased 1 visit.\n"
     assert not left(store) and audit.verify(store).problem is None

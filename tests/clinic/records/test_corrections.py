@@ -234,7 +234,7 @@ def test_typed_details_that_contradict_a_header_or_the_record_are_refused(store)
     assert len(listed(store)) == 1
 
 
-def test_one_file_under_two_patients_is_pointed_out_until_one_is_rejected(store):
+def test_one_file_under_two_patients_cannot_be_signed_until_one_is_rejected(store):
     def twins(number):
         with store.read() as db:
             return visits.with_same_file(db, visits.load(db, number))
@@ -244,8 +244,10 @@ def test_one_file_under_two_patients_is_pointed_out_until_one_is_rejected(store)
     assert (twins(first), twins(second)[0]) == ([second], first)
     with pytest.raises(Refused, match=f"Visit {first} has this very file"):
         move(store, second, group="P1", lesion="L1")
+    with pytest.raises(Refused, match=f"Visit {second} has one of these very files"):
+        sign(store, first)
     sign(store, second, "reject", note="Not theirs")
-    assert not twins(first)
+    assert not twins(first) and sign(store, first)
 
 
 def test_another_id_with_the_same_name_and_birth_date_is_found(store):

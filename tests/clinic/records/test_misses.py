@@ -1,11 +1,18 @@
 """Pathology results, and the stop that confirmed misses put to suggestions."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from appliance.clinic.records import cases, results, visits
 from appliance.clinic.records.cases import Order
-from appliance.clinic.records.misses import FALSE_STOP, confirmed_serious, limit_broken
+from appliance.clinic.records.misses import (
+    FALSE_STOP,
+    confirmed_serious,
+    limit_broken,
+    restore_stops,
+)
 from appliance.commissioning import archive
 from appliance.config.tasks import load_task
 from appliance.domain import Context
@@ -51,7 +58,7 @@ def enter(site, store, tmp_path):
     return enter
 
 
-def test_misses_stop_the_task_and_a_correction_lifts_the_stop(enter, services):
+def test_misses_stop_the_task_and_a_correction_lifts_the_stop(enter, services, site, store):
     def reasons():
         return assess(Pipeline(services, DEMO, "tools"), shape()).reasons
 
@@ -65,6 +72,10 @@ def test_misses_stop_the_task_and_a_correction_lifts_the_stop(enter, services):
         and "4 of 4 confirmed cases of ragged shape were missed" in done.stdout
     )
     assert reasons() == ("limit_broken",)
+    for damage in (Path.unlink, lambda path: path.write_text("{")):
+        damage(archive.stops_location(site, DEMO))
+        restore_stops(store)
+        assert reasons() == ("limit_broken",)
     enter("case,label\n2,smooth\n3,smooth")
     assert reasons() == ()
 

@@ -3,6 +3,7 @@
 import io
 from dataclasses import replace
 from datetime import date, timedelta
+from unittest.mock import Mock, patch
 
 import pytest
 from fhir.resources.diagnosticreport import DiagnosticReport
@@ -21,6 +22,7 @@ from appliance.clinic.records import (
     pathology,
     pictures,
     results,
+    reviews,
     visits,
     worklist,
 )
@@ -96,12 +98,13 @@ def test_a_review_counts_from_the_visit():
 
 
 def test_a_known_patients_lesion_needs_a_sound_plan(store):
-    number = add(store)
+    number = add(store, days_ago=100)
     for plan, due, why in [
         (None, None, "Choose a plan"),
         ("review", None, "Give the date"),
         ("excise", TODAY, "only for the plan"),
-        ("review", TODAY - timedelta(1), "is before the visit"),
+        ("review", TODAY - timedelta(1), "has passed"),
+        ("review", TODAY + timedelta(4000), "over ten years"),
     ]:
         with pytest.raises(Refused, match=why):
             sign(store, number, plan=plan, due=due)
@@ -110,6 +113,14 @@ def test_a_known_patients_lesion_needs_a_sound_plan(store):
     with pytest.raises(Refused, match="marked urgent"):
         sign(store, add(store, "melanoma", lesion="L2"), "amend", "nevus", plan="discharge")
     assert sign(store, add(store, patient=None, lesion=None)).plan is None
+
+
+def test_a_signature_is_amended_without_moving_a_review_that_has_fallen_due(store):
+    sign(store, number := add(store), plan="review", due=TODAY)
+    with patch.object(reviews, "date", Mock(today=lambda: TODAY + timedelta(9))):
+        assert sign(store, number, "amend", "melanoma", plan="review", due=TODAY).due == TODAY
+        with pytest.raises(Refused, match="has passed"):
+            sign(store, number, "amend", "nevus", plan="review", due=TODAY + timedelta(1))
 
 
 def test_a_review_is_overdue_until_the_lesion_is_seen_again(store):
