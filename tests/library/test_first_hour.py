@@ -11,8 +11,10 @@ from appliance.config.arrays import load_arrays
 from appliance.config.settings import load_settings
 from appliance.domain import SetupError
 from appliance.library.features import recipes_for
+from appliance.runtime.batches import BatchedGraph
 from appliance.runtime.services import Services
 from tests.library.publishers import COUNT, picture
+from tests.runtime.machines import H100
 from tests.support import shape
 
 TASK = "melanoma-vs-nevus"
@@ -32,6 +34,18 @@ def test_a_library_is_read_once_and_gives_leanings_but_no_suggestion(pull, home,
     assert result.provenance.credits == (f"HAM10000 ({credit})",)
     (similar,) = (each for each in result.evidence if each.tool == "similar_cases")
     assert {item.text for item in similar.items} == {credit}
+
+
+def test_on_a_gpu_a_library_is_read_in_batches_and_a_visit_alone(pull, machine, monkeypatch):
+    machine.has(H100)  # with no CUDA here, its graph runs on the CPU
+    views, infer = [], BatchedGraph._infer
+    monkeypatch.setattr(BatchedGraph, "_infer", lambda *given: views.append(1) or infer(*given))
+    pull("ham10000")
+    assert len(views) == 4 * COUNT
+    appliance.commission(None, TASK, "tools", learn_from="ham10000")
+    views.clear()
+    (result,) = appliance.score(shape().picture.image, TASK, "tools")
+    assert result.leaning and not views
 
 
 def test_no_lesion_is_both_public_and_the_hospitals_own(pull, home, tmp_path):
