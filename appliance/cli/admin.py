@@ -189,7 +189,7 @@ def erase(
     from appliance.clinic.privacy import erasure, owners, reserve
 
     if (patient is None) == (case is None):
-        raise typer.BadParameter("Give a patient or --case.")
+        raise typer.BadParameter("Give a patient's ID, or an image's number with --case.")
     reserve.free_if_needed(sealed_settings().home)  # opening the store takes room too
     store = open_store(new=True)
     if not yes:

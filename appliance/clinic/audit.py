@@ -61,6 +61,14 @@ def latest(store: Store, count: int) -> list[sqlite3.Row]:
         return db.execute(f"{_ENTRIES} ORDER BY seq DESC LIMIT ?", (count,)).fetchall()
 
 
+def last_of(store: Store, action: str) -> sqlite3.Row | None:
+    """The latest entry with this action."""
+    query = "SELECT * FROM audit WHERE action = ? ORDER BY seq DESC LIMIT 1"
+    with store.read() as db:
+        entry: sqlite3.Row | None = db.execute(query, (action,)).fetchone()
+    return entry
+
+
 def after(db: Db, seq: int, count: int = -1) -> sqlite3.Cursor:
     return db.execute(f"{_ENTRIES} WHERE seq > ? ORDER BY seq LIMIT ?", (seq, count))
 

@@ -1,5 +1,6 @@
 """Groups of cases whose results are released together."""
 
+import json
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -167,8 +168,12 @@ def members(db: Db, batch: int) -> list[int]:
     return [key for (key,) in db.execute(query, (batch if batch < 2**63 else 0,))]
 
 
-def deferred_for(db: Db, batch: int, reason: str) -> Iterator[Assessment]:
-    """Load a batch's results that were deferred for this reason."""
-    query = """SELECT assessment FROM cases JOIN results ON results.id = result
-        WHERE batch = ? AND instr(reasons, ?) ORDER BY cases.id"""
-    return (Assessment.model_validate_json(text) for (text,) in db.execute(query, (batch, reason)))
+def deferred_for(db: Db, batch: int, reason: str, commissioning: str | None) -> list[str]:
+    """Name a batch's files that this commissioning deferred for this reason.
+
+    It is asked under the write lock, so it parses no result.
+    """
+    query = """SELECT file FROM cases JOIN results ON results.id = result
+        WHERE batch = ? AND instr(reasons, ?) AND instr(assessment, ?)"""
+    made_by = f'"commissioning":{json.dumps(commissioning)}'
+    return [file for (file,) in db.execute(query, (batch, reason, made_by))]

@@ -5,7 +5,6 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain
 from pathlib import PurePath
 
 from pydantic import ValidationError
@@ -57,13 +56,18 @@ def decide_alone(
 
 def _came_in_shifted_folder(db: Db, image: StoredCase, reading: CaseReading) -> bool:
     """Asking again must not free an image from the verdict on the folder that it came in."""
-    fellows = batches.deferred_for(db, image.batch, Reason.SOURCE_SHIFT) if image.batch else ()
-    return any(
-        Reason.SOURCE_SHIFT in earlier.reasons
-        and earlier.provenance.commissioning == reading.provenance.commissioning
-        and PurePath(earlier.file).parent == PurePath(image.file).parent
-        for earlier in filter(None, chain([image.assessment], fellows))
+    made_by = reading.provenance.commissioning
+    earlier = image.assessment
+    if (
+        earlier
+        and Reason.SOURCE_SHIFT in earlier.reasons
+        and earlier.provenance.commissioning == made_by
+    ):
+        return True
+    fellows = (
+        batches.deferred_for(db, image.batch, Reason.SOURCE_SHIFT, made_by) if image.batch else ()
     )
+    return PurePath(image.file).parent in (PurePath(file).parent for file in fellows)
 
 
 def release_batches(store: Store) -> None:

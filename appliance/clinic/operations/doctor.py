@@ -57,7 +57,9 @@ def run_checks(settings: Settings) -> Iterator[HealthCheck]:
         for name in weights.needed():
             yield _model(services, weights, name, serving)
             if settings.spec(name).kind == "language" and weights.installed(name):
-                yield HealthCheck(f"{name} exam", "ok", str(services.models.marks(name)))
+                marks = services.models.marks(name)
+                passed = marks.skills and marks.passed(*marks.skills)
+                yield HealthCheck(f"{name} exam", "ok" if passed else "WARNING", str(marks))
         for task in sorted(task_files(settings.home)):
             yield run_check(task, partial(_commissioning, services, task))
         yield from _tools(services, serving)

@@ -39,11 +39,9 @@ def apply_daily(store: Store, days: int) -> None:
 
     Once a day. A mistyped period or a wrong clock would erase the hospital, so a person confirms those.
     """
-    query = "SELECT at, detail FROM audit WHERE action = ? ORDER BY seq DESC LIMIT 1"
-    with store.read() as db:
-        last = db.execute(query, (ACTION,)).fetchone()
+    last = audit.last_of(store, ACTION)
     since = _today() - datetime.fromisoformat(last["at"]) if last else LEAP
-    known = bool(last) and json.loads(last["detail"])["days"] <= days
+    known = last is not None and json.loads(last["detail"])["days"] <= days
     if known and abs(since) < DAY:
         return
     if not (count := due(store, days).visits):

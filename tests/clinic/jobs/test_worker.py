@@ -157,7 +157,7 @@ def test_after_a_rollback_an_unsigned_suggestion_is_refused_and_judged_again(
     earlier = arrive(store, png(draw("ragged", 1000)), "P0")
     drain(worker)
     commission(services, AuditLog(store), "test", DEMO, labelled[2:], quiet, panel_cases=0)
-    signed, unsigned = (arrive(store, png(draw("ragged", 1000)), x) for x in ("P1", "P2"))
+    signed, unsigned = (arrive(store, png(draw("ragged", 1000 + n)), f"P{n}") for n in (1, 2))
     drain(worker)
     accept(signed)
     assert judged_by() == [1, 2, 2]

@@ -43,7 +43,7 @@ from appliance.config.tasks import load_task
 from appliance.domain import Cancelled, Context, Filing, Refused
 from appliance.evaluation.synthetic import draw
 from appliance.pipeline import Pipeline
-from appliance.runtime.cache import Cache
+from appliance.runtime.cache import Cache, transaction
 from tests.kills import run_or_kill
 from tests.support import COMMAND, DEMO, dicom, dicom_bytes, png, run, small_disk
 
@@ -409,6 +409,20 @@ def test_a_commissioning_that_never_ended_leaves_no_features(services, store, la
     assert marked(home / "cache.sqlite", digest)
     erase(store, "a", MARK)
     assert not marked(home / "cache.sqlite", digest)
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_the_cache_keeps_no_copy_of_a_forgotten_entry(is_old, tmp_path):
+    chance, cache = random.Random(0), Cache(tmp_path / "cache.sqlite")
+    marks = [f"MK{chance.getrandbits(40):x}Z" for _ in range(800)]
+    old = "CREATE TABLE entries (subject TEXT, recipe TEXT, value BLOB, PRIMARY KEY (subject, recipe))"
+    with transaction(cache.path, old if is_old else cache.SCHEMA) as db:
+        rows = [(mark, mark * chance.randrange(1, 50)) for mark in marks * 3]
+        db.executemany("REPLACE INTO entries VALUES (?1, ?2, CAST(?2 AS BLOB))", rows)
+    cache.forget(marks[:400])
+    assert marked(cache.path, erased := "\n".join(marks[:400]))
+    cache.compact()
+    assert not marked(cache.path, erased) and cache.get(*rows[-1]) is not None
 
 
 def test_a_slow_reader_blocks_no_new_case_and_is_named(store, home, monkeypatch):
