@@ -1,10 +1,13 @@
 """An erased patient leaves the open pages, in Chromium, and the server's memory."""
 
+import re
+
 import gradio as gr
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect
 
+from appliance.clinic import audit
 from appliance.clinic.accounts.users import User
 from appliance.clinic.operations.alarms import Alarms
 from appliance.clinic.privacy import refits
@@ -55,6 +58,10 @@ def test_the_page_shows_whose_id_it_is_and_the_server_fits_the_commissioning_aga
         db.execute("UPDATE cases SET digest = ? WHERE id = ?", (confirmed.digest, north))
     log_in(page, "lead")
     page.get_by_role("link", name="System").click()
+    expect(backup := page.get_by_role("row", name="Last backup")).to_contain_text("None yet")
+    with server.store.write() as db:
+        audit.record(db, "a", "backed up")
+    expect(backup).to_contain_text(re.compile(r"\d:\d\d"))
     for label in ("Patient ID to erase", "The same ID again"):
         page.get_by_label(label).fill("45")
     expect(page.get_by_label("Sam South, ID issued by SOUTH, 1 visit")).to_be_visible()

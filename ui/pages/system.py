@@ -5,6 +5,7 @@ from typing import Any, get_args
 import gradio as gr
 
 from appliance import __version__
+from appliance.clinic import audit
 from appliance.clinic.delivery import deliveries
 from appliance.clinic.jobs import job_queue
 from appliance.runtime.egress import is_sealed
@@ -48,7 +49,13 @@ def build(station: Station, blocks: gr.Blocks) -> None:
             devices=job_queue.devices(store),
             sealed=is_sealed(),
             queue=job_queue.counts(store),
-            unsent=deliveries.backlog(store, "pacs") if station.settings.pacs else None,
+            watched=station.settings.watch,
+            unsent={
+                destination: deliveries.backlog(store, destination)
+                for destination in deliveries.DESTINATIONS
+                if getattr(station.settings, destination)
+            },
+            backup=audit.last_of(store, "backed up"),
         )
         return {
             status: overview,
