@@ -1,58 +1,107 @@
-"""From the click on "Judge this visit" to the decision, and to the whole argument, in Chromium."""
+"""From the click on "Judge" to the decision on one image, in Chromium, against release 0.2.0.
 
+python -m benchmarks.page COMMISSION.csv FOLDER-OF-IMAGES WORK-FOLDER
+
+Both releases are commissioned on the table once. The work folder keeps that for the next run.
+"""
+
+import json
+import os
 import shutil
+import subprocess
+import sys
 import tempfile
-import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 
 from playwright.sync_api import Page, sync_playwright
 
 from appliance.config.tasks import load_task
-from appliance.domain import Case
-from tests.browser import click, launch, log_in, upload
+from benchmarks.release import ROOT, TASK, Figures, Side, against, sides
+from tests.browser import launch, log_in, upload
+
+# How many images are timed under each choice. One more goes first, and loads the models.
+ROUNDS = {"Image tools only": 9, "Full argument": 3}
+# It runs in each checkout, and serves until its standard input is closed.
+SERVE = """
+import sys
+from pathlib import Path
 from tests.server import Server
-from tests.support import png
+server = Server(Path(sys.argv[1]))
+server.add_user("reader")
+with server:
+    print(server.url, flush=True)
+    sys.stdin.read()
+"""
+# The browser reads the clock itself, since asking it again and again would slow it down.
+STOPWATCH = """
+addEventListener("click", () => { sessionStorage.clicked = Date.now(); }, true);
+window.decided = new Promise((done) => new MutationObserver(() => {
+    if (document.querySelector(".banner:is(.suggested, .deferred)"))
+        requestAnimationFrame(() => done((Date.now() - sessionStorage.clicked) / 1000));
+}).observe(document, { childList: true, subtree: true }));
+"""
 
 
-def page_times(commissioned: Path, task: str, cases: list[Case]) -> dict[str, object]:
-    if not shutil.which("chromium"):
-        print("chromium is not on the PATH, so the page is not timed.")
-        return {}
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        server = Server(shutil.copytree(commissioned, Path(folder, "home")))
-        server.add_user("reader")
-        with server:
-            page = launch(playwright).new_page(base_url=server.url)
+def page_times(work: Path, table: Path, files: list[Path]) -> Figures:
+    """The releases take turns, on the same files, so that a busy machine slows both alike."""
+    both = Side(ROOT, work / "ours"), Side(work / "release", work / "theirs")
+    if not all((side.home / "commissioned").exists() for side in both):
+        for side in sides(work):
+            side.run("commission", table, "--task", TASK, "--panel-cases", 0)
+    title, unused = load_task(work / "ours", TASK).title, iter(files)
+    times = defaultdict[tuple[str, int], list[float]](list)
+    with sync_playwright() as playwright, ExitStack() as stack:
+        browser = launch(playwright)
+        pages = [browser.new_page(base_url=stack.enter_context(_serving(side))) for side in both]
+        for page in pages:
             page.set_default_timeout(600_000)
+            page.add_init_script(STOPWATCH)
             log_in(page, "reader")
-            title = load_task(server.home, task).title
-            cold, _ = _one_case(page, title, "Full argument", cases[0])
-            times = [
-                (
-                    *_one_case(page, title, "Full argument", case),
-                    _one_case(page, title, "Image tools only", case)[0],
-                )
-                for case in cases[1:]
-            ]
-    decision, argument, tools = map(median, zip(*times, strict=True))
-    seconds = {
-        "decision": decision,
-        "whole_argument": argument,
-        "tools": tools,
-        "after_a_start": cold,
+        for choice, rounds in ROUNDS.items():
+            for _, file in zip(range(rounds + 1), unused, strict=False):
+                for number, page in enumerate(pages):
+                    times[choice, number].append(_judge(page, title, choice, file))
+    return {
+        f"click_to_decision_vs_release, {choice}": against(
+            median(times[choice, 0][1:]), median(times[choice, 1][1:]), rounds
+        )
+        | {"ours_first_seconds": times[choice, 0][0], "peer_first_seconds": times[choice, 1][0]}
+        for choice, rounds in ROUNDS.items()
     }
-    return {"page_seconds": seconds, "page_decision_vs_tools": decision / tools}
 
 
-def _one_case(page: Page, title: str, how: str, case: Case) -> tuple[float, float]:
+@contextmanager
+def _serving(side: Side) -> Iterator[str]:
+    """Serve a side's commissionings from a new data folder, so that no image is in its cache."""
+    with tempfile.TemporaryDirectory(dir=side.home.parent) as folder:
+        home = Path(folder, "home")
+        shutil.copytree(side.home / "commissioned", home / "commissioned", copy_function=os.link)
+        command = [sys.executable, "-c", SERVE, str(home)]
+        with subprocess.Popen(
+            command, cwd=side.code, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        ) as server:
+            assert server.stdout
+            yield server.stdout.readline().strip()
+
+
+def _judge(page: Page, title: str, choice: str, file: Path) -> float:
     page.goto("/")
     page.get_by_label(title).check()
-    page.get_by_label(how).check()
-    upload(page, "case.png", png(case.picture.image))
-    start, times = time.perf_counter(), []
-    click(page, "Judge this visit")
-    for text in ("/Suggests |No suggestion|Possible /", "/Your diagnosis/"):
-        page.wait_for_function(f"() => {text}.test(document.body?.innerText)", polling=25)
-        times.append(time.perf_counter() - start)
-    return times[0], times[1]
+    page.get_by_label(choice).check()
+    upload(page, file.name, file.read_bytes())
+    page.wait_for_timeout(500)  # a person is slower than that
+    page.get_by_role("button", name="Judge this").click()
+    page.wait_for_url("**/case?id=*", wait_until="commit")
+    seconds = float(page.evaluate("decided"))
+    page.get_by_label("Your diagnosis").wait_for()  # the argument has ended
+    page.goto("about:blank")  # an open page goes on asking
+    return seconds
+
+
+if __name__ == "__main__":
+    labels, images, kept = (Path(each).resolve() for each in sys.argv[1:])
+    print(json.dumps(page_times(kept, labels, sorted(images.iterdir())), indent=1))

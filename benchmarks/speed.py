@@ -105,7 +105,7 @@ def main() -> None:
         "release": lambda: release.compare(WORK, table, len(read_labels(table, task)), files, few),
         "cases": lambda: whole_cases(services, cases[:few]),
         "api": lambda: python_api(files),
-        "page": lambda: page_times(home, TASK, cases[: few + 1]),
+        "page": lambda: page_times(WORK, table, files),
         "torch": lambda: encoder_peer(services, cases),
         "peers": lambda: language_peers(
             services, cases[:3], {"vs_chat_handler": peers.chat_handler(services)}
