@@ -55,7 +55,8 @@ PAGES = {
 }
 # The browser reads the clock itself, since asking it again and again would slow it down.
 OPENED = """async (selector) => {
-    const frame = () => new Promise(requestAnimationFrame);
+    const frame = () => new Promise((done, fail) =>
+        performance.now() < 30000 ? requestAnimationFrame(done) : fail(`No ${selector} in 30 s`));
     const shown = (each) => each.offsetParent && each.getBoundingClientRect().top < innerHeight;
     while (![...document.querySelectorAll(selector)].some((each) => each.offsetParent)) await frame();
     while ([...document.images].some((each) => !each.complete && shown(each))) await frame();
