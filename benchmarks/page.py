@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
+from subprocess import PIPE
 
 from playwright.sync_api import Page, sync_playwright
 
@@ -58,7 +59,7 @@ def page_times(work: Path, table: Path, files: list[Path]) -> Figures:
         browser = launch(playwright)
         pages = [browser.new_page(base_url=stack.enter_context(_serving(side))) for side in both]
         for page in pages:
-            page.set_default_timeout(600_000)
+            page.set_default_timeout(120_000)
             page.add_init_script(STOPWATCH)
             log_in(page, "reader")
         for choice, rounds in ROUNDS.items():
@@ -81,8 +82,10 @@ def _serving(side: Side) -> Iterator[str]:
         home = Path(folder, "home")
         shutil.copytree(side.home / "commissioned", home / "commissioned", copy_function=os.link)
         command = [sys.executable, "-c", SERVE, str(home)]
+        # The worker does not import from the folder that it runs in.
+        env = os.environ | {"PYTHONPATH": f"{side.code}:{os.getenv('PYTHONPATH', '')}"}
         with subprocess.Popen(
-            command, cwd=side.code, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            command, cwd=side.code, env=env, stdin=PIPE, stdout=PIPE, text=True
         ) as server:
             assert server.stdout
             yield server.stdout.readline().strip()
@@ -97,7 +100,7 @@ def _judge(page: Page, title: str, choice: str, file: Path) -> float:
     page.get_by_role("button", name="Judge this").click()
     page.wait_for_url("**/case?id=*", wait_until="commit")
     seconds = float(page.evaluate("decided"))
-    page.get_by_label("Your diagnosis").wait_for()  # the argument has ended
+    page.get_by_role("button", name="Cancel").wait_for(state="hidden")  # the argument has ended
     page.goto("about:blank")  # an open page goes on asking
     return seconds
 

@@ -6,8 +6,9 @@ from functools import cached_property
 from appliance.clinic.accounts.users import User
 from appliance.clinic.jobs import job_queue
 from appliance.clinic.last_good_tasks import tasks_of
-from appliance.clinic.records import judging, reviews, visits, withdrawn
+from appliance.clinic.records import judging, patients, reviews, visits, withdrawn
 from appliance.clinic.records.cases import StoredCase
+from appliance.clinic.records.patients import Patient
 from appliance.commissioning import archive
 from appliance.commissioning.record import CalibrationRecord
 from appliance.config.tasks import has_lesion
@@ -103,6 +104,13 @@ class CaseView:
         visit = [self.result, *together] if self.result else []
         return ArgumentView(self.task, self.result, turns, visit)
 
+    @property
+    def namesakes(self) -> list[Patient]:
+        """The other records with this patient's name and birth date."""
+        key = self.visit.patient
+        with self.station.store.read() as db:
+            return patients.namesakes(db, patients.load(db, key)) if key else []
+
     def image_of(self, card: Card) -> StoredCase:
         """The image that an exhibit lies in."""
         images = (self.case, *self.visit.images)
@@ -173,16 +181,15 @@ class CaseView:
     def is_wrong_kind(self) -> bool:
         return bool(self.result and Reason.WRONG_MODALITY in self.result.reasons)
 
-    @property
-    def leans_on_a_library(self) -> bool:
-        """Whether its leaning and similar cases are shown even where its scores are withheld."""
-        return bool(self.result and self.result.provenance.credits) and not self.is_wrong_kind
-
     @cached_property
     def must_not_reassure(self) -> bool:
-        """Whether a routine leaning could be taken for an all-clear that the hospital cannot give."""
+        """Whether to withhold a routine leaning, which could be taken for an all-clear.
+
+        One that a public library taught is shown, under the warning that it is not checked here.
+        """
         if self.result:
-            return self.result.must_not_reassure(self.task)
+            taught = self.result.provenance.credits and not self.is_wrong_kind
+            return self.result.must_not_reassure(self.task) and not taught
         # The roles may speak before there is a result, and so before the leaning is known.
         rules = self.calibration.rules.values() if self.calibration else ()
         serious = {label.name for label in self.labels if label.serious}

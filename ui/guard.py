@@ -56,6 +56,9 @@ class Guard:
                 headers.update(HEADERS)
                 if not FILES.fullmatch(scope["path"]):
                     headers["Cache-Control"] = "no-store"
+                elif scope["path"].startswith("/assets/") and message["status"] == 200:
+                    # Gradio's sixty scripts have a hash in their names, so no page need ask again.
+                    headers["Cache-Control"] = "private, max-age=31536000, immutable"
             await send(message)
 
         request = Request(scope)
@@ -103,7 +106,7 @@ class Guard:
 def _refuse_post(request: Request, host: str) -> Response | None:
     origin = request.headers.get("origin")
     if origin is not None and origin.partition("://")[2] != host:
-        return PlainTextResponse("Another site's page may not do this.", 403)
+        return PlainTextResponse("Another website's page may not do this.", 403)
     length = request.headers.get("content-length", "0")
     limit = uploads.MAX_BYTES if request.scope["path"].startswith("/own/tray/") else MAX_FORM_BYTES
     if "transfer-encoding" in request.headers or not length.isdecimal() or int(length) > limit:

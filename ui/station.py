@@ -126,24 +126,18 @@ class Station:
 
         targets = list(dict.fromkeys([*outputs, answer]))
 
+        def session_of(request: gr.Request) -> Session:
+            user = self.user(request.cookies.get(COOKIE))
+            if user is None or user.must_change:
+                raise Refused("Your session has ended. Log in again.")
+            if user.read_only and not auditor:
+                raise Refused(READ_ONLY)
+            if administrator and user.role not in ("administrator", "auditor"):
+                raise Refused("Only an administrator can do this.")
+            return Session(user, dict(request.query_params))
+
         def checked(request: gr.Request, *values: Any) -> Any:
-            try:
-                user = self.user(request.cookies.get(COOKIE))
-                if user is None or user.must_change:
-                    raise Refused("Your session has ended. Log in again.")
-                if user.read_only and not auditor:
-                    raise Refused(READ_ONLY)
-                if administrator and user.role not in ("administrator", "auditor"):
-                    raise Refused("Only an administrator can do this.")
-                returned = handler(Session(user, dict(request.query_params)), *values)
-                return {answer: ""} | _by_component(outputs, returned)
-            except SetupError as error:
-                message = str(error)
-            except Exception as error:
-                log.error("A page failed.\n%s", trace(error))
-                message = "Something went wrong. The server's log says where."
-            # Not a gr.Error, which Gradio shows only for queued calls.
-            return {answer: self.render("refusal", text=message)}
+            return self.attempt(lambda: handler(session_of(request), *values), outputs, answer)
 
         first = (
             f"trayVersion('{tray}')"
@@ -165,6 +159,20 @@ class Station:
             api_visibility="private",
             show_progress="hidden",
         )
+
+    def attempt(
+        self, call: Callable[[], Any], outputs: Sequence[Any], answer: gr.HTML
+    ) -> dict[Any, Any]:
+        """The changes that a call makes to a page, or else its refusal, shown in `answer`."""
+        try:
+            return {answer: ""} | _by_component(outputs, call())
+        except SetupError as error:
+            message = str(error)
+        except Exception as error:
+            log.error("A page failed.\n%s", trace(error))
+            message = "Something went wrong. The server's log says where."
+        # Not a gr.Error, which Gradio shows only for queued calls.
+        return {answer: self.render("refusal", text=message)}
 
     def notice(
         self, text: str = "", go: str | None = None, warning: str | None = None, took: str = ""

@@ -1,6 +1,8 @@
 """A commissioning on disk: one zip of JSON, plain arrays and thumbnails. Nothing is pickled."""
 
 import json
+import os
+import threading
 import zipfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -13,7 +15,7 @@ from filelock import FileLock
 from pydantic import TypeAdapter
 
 from appliance import legacy
-from appliance.commissioning.damage import opened
+from appliance.commissioning.damage import opened, refusing_damage
 from appliance.commissioning.held_out import HeldOutVisits, JudgedVisit
 from appliance.commissioning.record import CalibrationRecord, Commissioning
 from appliance.config.arrays import load_arrays
@@ -36,6 +38,7 @@ VISITS = TypeAdapter(tuple[JudgedVisit, ...])
 READERS = "readers/"
 VIEWS = ("vectors", "retaken")
 FOR_FITTING = (*VIEWS, "looks", "retaken_looks", "simulated")
+_listing = threading.Lock()
 
 
 def location(home: Path, task: str) -> Path:
@@ -221,15 +224,26 @@ def _classifier(
 
 
 def read_thumbnail(path: Path, digest: str) -> bytes | None:
-    return read_thumbnails(path, [digest]).get(digest)
+    """Read one thumbnail. None if the file has none of this picture."""
+    with refusing_damage(path), path.open("rb") as file:
+        with _listing:  # a page asks for many at once, and only the first need list them
+            member = _thumbnails(path, *file_stamp(path)).get(f"thumbnails/{digest}.jpg")
+        if not member:
+            return None
+        # A member's header ends with the lengths of its name and extra field, which come next.
+        file.seek(member.header_offset + 26)
+        file.seek(sum(int.from_bytes(file.read(2), "little") for _ in range(2)), os.SEEK_CUR)
+        return zipfile.ZipExtFile(file, "r", member).read()
 
 
-def read_thumbnails(path: Path, digests: Iterable[str]) -> dict[str, bytes]:
-    """Read those of these thumbnails that the file has. Opening it costs more than reading them."""
+@lru_cache(maxsize=4)
+def _thumbnails(path: Path, *_stamp: int) -> dict[str, zipfile.ZipInfo]:
+    """Listing a large file costs a thousand times more than reading one thumbnail.
+
+    The file itself is not kept open, since an erasure must be able to remove it from the disk.
+    """
     with opened(path) as file:
-        present = set(file.namelist())
-        names = {digest: f"thumbnails/{digest}.jpg" for digest in digests}
-        return {digest: file.read(name) for digest, name in names.items() if name in present}
+        return {each.filename: each for each in file.infolist()}
 
 
 def _record(file: zipfile.ZipFile) -> CalibrationRecord:

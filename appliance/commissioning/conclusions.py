@@ -13,7 +13,7 @@ from appliance.metrics.fairness import ENOUGH, UNRECORDED, Fairness, positives
 
 def conclusions(record: CalibrationRecord) -> list[str]:
     """All of them: the limits that hold, those that do not, and what else was measured."""
-    return supported(record) + not_supported(record) + notes(record)
+    return supported(record) + not_supported(record) + gaps(record) + notes(record)
 
 
 def supported(record: CalibrationRecord) -> list[str]:
@@ -77,11 +77,17 @@ def not_supported(record: CalibrationRecord) -> list[str]:
         )
     if not record.beats_chance:
         lines.append("The classifier was not shown to beat chance. Do not rely on its leanings.")
-    return lines + [
-        _gap(task, attribute, measured)
+    return lines
+
+
+def gaps(record: CalibrationRecord) -> list[str]:
+    """State each gap in the leanings between groups of patients that is beyond chance, widest first."""
+    found = [
+        _gap(record.task, attribute, measured)
         for attribute, measured in record.fairness.items()
         if measured.verdict == "gap found"
     ]
+    return [sentence for _, sentence in sorted(found, reverse=True)]
 
 
 def dark_skin_lacking(record: CalibrationRecord) -> list[str]:
@@ -90,29 +96,32 @@ def dark_skin_lacking(record: CalibrationRecord) -> list[str]:
     return [name for name in ("V", "VI") if by_type and by_type.groups[name].cases < ENOUGH]
 
 
-def _gap(task: Task, attribute: str, measured: Fairness) -> str:
-    """Name the groups that are furthest apart, by whichever of the two errors differs more."""
+def _gap(task: Task, attribute: str, measured: Fairness) -> tuple[float, str]:
+    """The widest gap between two groups, by either of the two errors, and a sentence on it."""
     groups = {n: g for n, g in measured.groups.items() if n != UNRECORDED and g.cases >= ENOUGH}
     first, *others = positives(task)
     sought = "a serious diagnosis" if others else task.label(first).title
     errors = {
         f"it wrongly leans to {sought}": {
-            name: g.false_positive.value
-            for name, g in groups.items()
-            if g.false_positive.value is not None
+            name: (g.false_positive.count, g.false_positive.of) for name, g in groups.items()
         },
         f"it fails to lean to {sought}": {
-            name: 1 - g.true_positive.value
+            name: (g.true_positive.of - g.true_positive.count, g.true_positive.of)
             for name, g in groups.items()
-            if g.true_positive.value is not None
         },
     }
-    error, rates = max(errors.items(), key=lambda e: max(e[1].values()) - min(e[1].values()))
-    best, *_, worst = sorted(rates, key=rates.__getitem__)
-    return (
-        f'Gap found by {attribute}: {error} in {rates[worst]:.0%} of the group "{worst}", against '
-        f'{rates[best]:.0%} of "{best}".'
-    )
+    found = []
+    for error, counts in errors.items():
+        rates = {name: count / of for name, (count, of) in counts.items() if of}
+        if len(rates) > 1:
+            best, *_, worst = sorted(rates, key=rates.__getitem__)
+            count, of = counts[worst]
+            sentence = (
+                f'Where {attribute} is "{worst}", {error} in {count} of {of} cases '
+                f'({rates[worst]:.0%}), against {rates[best]:.0%} where it is "{best}".'
+            )
+            found.append((rates[worst] - rates[best], sentence))
+    return max(found)
 
 
 def notes(record: CalibrationRecord) -> list[str]:

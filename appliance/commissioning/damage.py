@@ -19,9 +19,15 @@ def check(path: Path) -> None:
 @contextmanager
 def opened(path: Path) -> Iterator[zipfile.ZipFile]:
     """Open a commissioning's file. Raises SetupError, with the cure, if what is read is damaged."""
+    with refusing_damage(path), zipfile.ZipFile(path) as file:
+        yield file
+
+
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
+    """Turn the errors of reading a damaged commissioning into a SetupError."""
     try:
-        with zipfile.ZipFile(path) as file:
-            yield file
+        yield
     except (FileNotFoundError, PermissionError):
         raise
     # What zipfile raises depends on which bytes are damaged.

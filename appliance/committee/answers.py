@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from appliance.commissioning.conclusions import dark_skin_lacking
+from appliance.commissioning.conclusions import dark_skin_lacking, gaps
 from appliance.commissioning.record import CalibrationRecord
 from appliance.committee.figures import Impact
 from appliance.committee.forecast import PER
@@ -172,8 +172,8 @@ def _mix_caution(impact: Impact) -> str:
     serious = f"{impact.forecast.truly_serious.visits / PER:.0%} of the visits are serious"
     if impact.typed_mix:
         return (
-            f"In the mix that was typed in ({typed_mix(impact)}), {serious}. Within each diagnosis the rates are those "
-            "of the confirmed cases, which looked worrying enough to be confirmed."
+            f"In your mix, {serious}. Within each diagnosis the rates are those of the confirmed "
+            "cases, which looked worrying enough to be confirmed."
         )
     library = "biopsied lesions" if shows_skin(impact.record.task) else "confirmed cases"
     return (
@@ -186,14 +186,20 @@ def _worst(impact: Impact) -> list[str]:
     columns = [each for each in impact.subgroups if not each.restates_diagnosis]
     if not columns:
         return ["The table has no column, such as age, sex or skin type, that could show this."]
-    lines = []
+    real, by_chance = gaps(impact.record), list[str]()
     most_missed = [each.most_missed for each in columns if each.most_missed]
     least_spared = [each.least_spared for each in columns if each.least_spared]
     for found, wording in ((most_missed, _missed_more), (least_spared, _spared_less)):
         if found:
-            worst = min(found, key=lambda each: each.p_value)
             # The worst of many columns is worse by chance alone than the worst of one.
-            lines.append(wording(worst.among(len(columns))))
+            worst = min(found, key=lambda each: each.p_value).among(len(columns))
+            if worst.p_value >= CHANCE:
+                by_chance.append(wording(worst))
+            else:  # a miss matters more than any other error
+                real.insert(0 if found is most_missed else len(real), wording(worst))
+    if by_chance and not real:
+        real = ["No group fares worse by more than chance could explain."]
+    lines = real + by_chance
     if unknown := _small_groups(columns):
         lines.append(f"Too few serious cases (under {ENOUGH}) to tell: {unknown}.")
     return lines or [f"No group fares worse, by {listed([each.column for each in columns])}."]
@@ -216,7 +222,7 @@ def _spared_less(worst: Worst) -> str:
 
 def _apart(worst: Worst, finding: str, counted: str) -> str:
     def share(rate: Rate) -> str:
-        return f"{rate.count} of {rate.of} ({rate.value or 0:.1%})"
+        return f"{rate.count:,} of {rate.of:,} ({rate.value or 0:.1%})"
 
     if worst.p_value >= CHANCE:
         sure = "That may be chance."

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from appliance.clinic.records import cases, results
 from appliance.clinic.records.cases import Order
 from appliance.config.tasks import load_task
-from appliance.domain import Context
+from appliance.domain import Context, Filing
 from appliance.evaluation.synthetic import draw
 from tests.browser import log_in
 from tests.support import DEMO, png, wait_for
@@ -37,11 +37,13 @@ def refusal(page):
     return page.get_by_role("alert").filter(has_text="Not done")
 
 
-def judged(server, protocol="tools", task=DEMO, image=None):
+def judged(server, protocol="tools", task=DEMO, image=None, patient=None, **filed):
     """A new case's number and result."""
     with server.store.write() as db:
         order, image = Order("reader", "workstation", task, protocol), image or draw("ragged", 1000)
-        number = cases.add(db, order, "drawn.png", png(image), Context())
+        number = cases.add(
+            db, order, "drawn.png", png(image), Context(group=patient), Filing(**filed)
+        )
     return number, wait_for(lambda: cases.find(server.store, number).assessment)
 
 

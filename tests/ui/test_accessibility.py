@@ -1,12 +1,16 @@
 """axe-core on every page, light and dark."""
 
 import shutil
+from datetime import date
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import log_in
+from appliance.clinic.accounts import users
+from appliance.clinic.workups import workup_job
+from appliance.evaluation.synthetic import draw
+from tests.browser import click, log_in
 from tests.ui.pages import judged
 
 AXE = Path(__file__).parents[1] / "provider" / "node_modules" / "axe-core" / "axe.min.js"
@@ -36,20 +40,30 @@ def serious_faults(page):
 
 
 def test_no_page_has_a_serious_fault(page, server):
-    number, _ = judged(server)
+    earlier, number = (
+        judged(
+            server, image=draw("ragged", day), patient="P1", lesion="A", taken=date(2020, 1, day)
+        )[0]
+        for day in (1, 2)
+    )
+    workup_job.begin(server.store, users.list_users(server.store)[0], number)
     page.goto("/login")
     faults = serious_faults(page)
     log_in(page, "lead")
     expect(page.get_by_role("button", name="Log out")).to_be_visible()
     drawn = {
-        "/": "[data-took]",
+        "/": ".tray",
         f"/case?id={number}": ".exhibit",
         "/worklist": "tr[data-open]",
-        f"/patient?id={number}": ".timeline",
-        "/workup": "textarea",
+        f"/patient?id={number}&with={earlier}": ".pair",
+        "/workup": "tr[data-open]",
+        f"/workup?id={number}": "[aria-label='Proposed next']",
         "/batch": ".notice",
         "/quality": ".sr .icons",
         "/quality?tab=commission": ".tray",
+        "/quality?tab=versions": ".chip",
+        "/quality?tab=use": "meter",
+        "/quality?tab=trial": "p.spaced",
         "/atlas": ".pattern",
         "/system": ".whole",
         "/manual/workstation.md": "main h1",
@@ -58,9 +72,12 @@ def test_no_page_has_a_serious_fault(page, server):
     }
     for address, last_part in drawn.items():
         page.goto(address)
-        page.locator(last_part).first.wait_for(state="attached")
+        page.locator(last_part).locator("visible=true").first.wait_for()
+        if address.startswith("/case"):
+            for opener, saving in (("Correct details", "Save the details"), ("Move", "Move it")):
+                click(page, opener)
+                expect(page.get_by_role("button", name=saving)).to_be_visible()
+        for fold in page.locator("button.label-wrap:not(.open):visible").element_handles():
+            fold.click()
         faults += serious_faults(page)
-        for tab in page.get_by_role("tab").all()[1:]:
-            tab.click()
-            faults += serious_faults(page)
     assert not faults, "\n".join(faults)

@@ -5,6 +5,7 @@ import math
 import re
 import shutil
 from contextlib import contextmanager
+from datetime import date
 from functools import partial
 
 import pytest
@@ -409,3 +410,10 @@ def test_the_system_page_says_that_a_better_model_fits(page):
     log_in(page, "lead")
     page.goto("/system")
     expect(page.get_by_text(advice.replace("`", ""))).to_be_visible()
+
+
+def test_a_visit_says_that_another_id_has_the_same_name_and_birth_date(page, server):
+    person = {"name": "Ada Twice", "born": date(1950, 2, 3)}
+    judged(server, image=draw("smooth", 71), patient="T1", **person)
+    open_case(page, judged(server, image=draw("smooth", 72), patient="T2", **person)[0])
+    expect(page.get_by_text("Patient T1 has the same name and birth date")).to_be_visible()

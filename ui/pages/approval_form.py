@@ -23,7 +23,7 @@ WORDS = {
 }
 
 
-def build(frame: Frame, state: Literal["draft", "earlier"], mix: gr.Textbox) -> None:
+def build(frame: Frame, state: Literal["draft", "earlier"]) -> None:
     """The form for the versions in one state: approving a draft, or rolling back to an earlier one."""
     station = frame.station
     home = station.store.home
@@ -66,7 +66,7 @@ def build(frame: Frame, state: Literal["draft", "earlier"], mix: gr.Textbox) -> 
                 if comparable
                 else None,
                 verdict=answers.verdict(record),
-                not_supported=conclusions.not_supported(record),
+                not_supported=conclusions.not_supported(record) + conclusions.gaps(record),
             ),
             button: gr.Button(action.format(record.version), visible=True),
         }
@@ -88,12 +88,9 @@ def build(frame: Frame, state: Literal["draft", "earlier"], mix: gr.Textbox) -> 
         return station.notice(said), uuid.uuid4().hex
 
     outputs = [version, review, button]
-    frame.show(
-        ["commission" if state == "draft" else "versions"], show, [mix], outputs, answer=trouble
-    )
-    station.on(
-        [version.input], show, [frame.task, mix, version], outputs, answer=trouble, typing=True
-    )
+    frame.show(["commission" if state == "draft" else "versions"], show, outputs, answer=trouble)
+    asked = [frame.task, frame.mix, version]
+    station.on([version.input], show, asked, outputs, answer=trouble, typing=True)
     station.on(
         [button.click],
         put_in_force,

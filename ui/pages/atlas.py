@@ -6,9 +6,9 @@ from typing import Any
 import gradio as gr
 
 from appliance.clinic.audit import AuditLog
-from appliance.commissioning import archive, curation, versions
+from appliance.commissioning import curation, versions
 from appliance.domain import Refused
-from appliance.reports.pages import data_uri
+from appliance.ui.pages.fields import task_radio
 from appliance.ui.station import Session, Station, answer_block, block
 
 ACTS = {"name": "Name it", "artefact": "Mark as an artefact", "clear": "Clear its name or mark"}
@@ -17,21 +17,21 @@ ORDERS = [("Number", ""), ("Those without a name first", "(unnamed)")]
 
 def build(station: Station, blocks: gr.Blocks) -> None:
     choices = station.task_choices()
-    with gr.Row():
-        task = gr.Radio(choices, value=choices[0][1], label="Task", scale=4)
-        order = gr.Dropdown(ORDERS, value="", label="Sort by", filterable=False)
+    task = task_radio(choices)
     seen = gr.Textbox(visible="hidden")
     with gr.Row():
         with gr.Column(scale=7):
             trouble = answer_block()
             listing = block()
-        with gr.Column(scale=2, visible=False, elem_classes="pinned") as controls:
-            pattern = gr.Textbox(
-                label="Pattern", placeholder="Click one, or type P7", elem_id="picked"
-            )
-            words = gr.Textbox(label="Name", placeholder="A finding, or hair, ruler, ink")
-            buttons = {act: gr.Button(text, size="md") for act, text in ACTS.items()}
-            notice = answer_block()
+        with gr.Column(scale=2, min_width=220, elem_classes="pinned"):
+            order = gr.Dropdown(ORDERS, value="", label="Sort by", filterable=False)
+            with gr.Column(visible=False) as controls:
+                pattern = gr.Textbox(
+                    label="Pattern", placeholder="Click one, or type P7", elem_id="picked"
+                )
+                words = gr.Textbox(label="Name", placeholder="A finding, or hair, ruler, ink")
+                buttons = {act: gr.Button(text, size="md") for act, text in ACTS.items()}
+                notice = answer_block()
 
     def browse(session: Session, name: str, by: str) -> dict[Any, Any]:
         home = station.settings.home
@@ -43,9 +43,6 @@ def build(station: Station, blocks: gr.Blocks) -> None:
         titles = {label.name: label.title for label in chosen.labels}
         orders = [*ORDERS, *((f"Most typical of {title}", key) for key, title in titles.items())]
         by = by if by in [key for _, key in orders] else ""
-        # The crops come with the page, since a request for each would open the library each time.
-        shown = {example.source for each in patterns for example in each.examples}
-        thumbnails = archive.read_thumbnails(archive.location(home, chosen.name), shown)
         return {
             seen: commissioning,
             order: gr.update(choices=orders, value=by),
@@ -53,7 +50,6 @@ def build(station: Station, blocks: gr.Blocks) -> None:
                 "atlas",
                 task=chosen,
                 patterns=sorted(patterns, key=lambda each: -_precedence(each, by)),
-                pictures={key: data_uri("jpeg", data) for key, data in thumbnails.items()},
                 title=lambda key: titles.get(key, key),
                 editable=session.user.role == "administrator",
             ),

@@ -68,20 +68,18 @@ class CasePage:
             *self.pathology.outputs, *self.moving.outputs,
         ]  # fmt: skip
 
-        def message(session: Session) -> str:
-            return station.notice(station.desks.take_message(session.user))
+        def look_and_tell(session: Session, seen: object, picked: object) -> dict[Any, Any]:
+            """The first look brings the message of the action that led here."""
+            changes = self.look(session, seen, picked)
+            if not seen:
+                changes[arrived] = station.notice(station.desks.take_message(session.user))
+            return changes
 
         looks = [blocks.load, self.timer.tick]
-        station.on(looks, self.look, [self.shown, self.picked], self.outputs, answer=trouble)
-        station.on(
-            [self.picked.change],
-            self.look,
-            [self.shown, self.picked],
-            self.outputs,
-            answer=trouble,
-            typing=True,
-        )
-        station.on([blocks.load], message, [], [arrived], answer=arrived)
+        given = [self.shown, self.picked]
+        station.on(looks, look_and_tell, given, [*self.outputs, arrived], answer=trouble)
+        picks = [self.picked.change]
+        station.on(picks, self.look, given, self.outputs, answer=trouble, typing=True)
         self.act(self.buttons["cancel"], self._cancel, [], [], notice)
         self.act(self.buttons["again"], self._again, [], [], notice)
         self.act(self.buttons["settle"], self._settle, [], [], notice)

@@ -124,7 +124,7 @@ def _running_step(frame: Frame, timer: gr.Timer) -> None:
             frame.job_state: f"{job.id} {job.state}" if job else "",
         }
 
-    def show_ending(_: Session, name: str) -> str:
+    def show_ending(_: Session, name: str, _mix: str) -> str:
         task = station.task(name).name
         job = commission_job.latest(store, task)
         # A finished job calls its version a draft, which stops being true at the approval.
@@ -166,6 +166,6 @@ def _running_step(frame: Frame, timer: gr.Timer) -> None:
     station.on(
         [timer.tick, task.input, frame.open_tab.change], follow, [task], outputs, answer=trouble
     )
-    frame.show(["commission"], show_ending, [], [ended], answer=ended)
+    frame.show(["commission"], show_ending, [ended], answer=ended)
     station.on([start.click], commission, asked, outputs, answer=notice, administrator=True)
     station.on([stop.click], cancel, [task], outputs, answer=notice, administrator=True)

@@ -23,7 +23,7 @@ BOXES = {
     "group": ("Patient ID", None, 200),
     "issuer": ("ID issued by", "If needed", 200),
     "name": ("Name", None, 200),
-    "born": ("Birth date", "1970-12-31", 40),
+    "born": ("Birth date", "YYYY-MM-DD", 40),
     "lesion": ("Lesion", "New if empty", 80),
     "site": ("Body site", None, 200),
     "taken": ("Date of the visit", "From the file", 40),
@@ -85,6 +85,13 @@ class TaskFields:
 
     def _widen(self, _: Session) -> dict[Any, Any]:
         return {self.task: gr.update(choices=self.every), self.more: gr.update(visible=False)}
+
+
+def task_radio(choices: list[tuple[str, str]]) -> gr.Radio:
+    """The row at the top of a page that shows one task at a time."""
+    return gr.Radio(
+        choices, value=choices[0][1], label="Task", container=False, elem_classes="filters"
+    )
 
 
 def checked_protocol(station: Station, task: str, protocol: str) -> str:

@@ -14,7 +14,7 @@ from appliance.committee.figures import load_impact
 from appliance.committee.forecast import read_share, read_typed_mix
 from appliance.committee.settings import MISS_LIMITS
 from appliance.domain import Refused, SetupError
-from appliance.ui.pages.quality_frame import Frame
+from appliance.ui.pages.quality_frame import KEEP_IN_ADDRESS, Frame
 from appliance.ui.station import Session, answer_block, block
 
 IN_FILE = "The task's own"
@@ -28,21 +28,26 @@ def build(frame: Frame) -> gr.Textbox:
     with gr.Row(visible=False, elem_classes="beside") as mixing:
         mix = gr.Textbox(
             label="Your clinic's mix",
-            placeholder="Such as serious=10%, melanoma=2%. Other diagnoses share the rest.",
-            scale=4,
+            placeholder="Your clinic's mix, such as serious=10%, melanoma=2%",
+            container=False,
+            max_lines=1,
+            scale=3,
         )
         applying = gr.Button("Show the figures at this mix", size="md")
     refusal = answer_block()
     figures = block()
     with gr.Row(visible=False, elem_classes="beside") as choosing:
         limit = gr.Radio(
-            [*map(answers.percentage, MISS_LIMITS), IN_FILE], label="Miss limit", scale=2
+            [*map(answers.percentage, MISS_LIMITS), IN_FILE],
+            label="Miss limit",
+            container=False,
+            scale=2,
         )
         drafting = gr.Button("Make a draft with this miss limit", size="md")
     notice = frame.answer_block()
     details = block()
 
-    def show(session: Session, name: str, typed: object) -> dict[Any, Any]:
+    def show(session: Session, name: str, typed: str) -> dict[Any, Any]:
         task = station.task(name)
         try:
             impact = load_impact(home, task.name)
@@ -60,7 +65,7 @@ def build(frame: Frame) -> gr.Textbox:
             }
         refused = ""
         try:
-            impact = impact.at(read_typed_mix(str(typed or "")))
+            impact = impact.at(read_typed_mix(typed))
         except Refused as error:
             refused = station.render("refusal", text=f"{error} Shown is the confirmed cases' mix.")
         record = impact.record
@@ -71,7 +76,7 @@ def build(frame: Frame) -> gr.Textbox:
                 task=task,
                 record=record,
                 why=None,
-                mix=answers.typed_mix(impact) and str(typed),
+                mix=answers.typed_mix(impact) and typed,
                 **words,
             ),
             mixing: gr.Row(visible=True),
@@ -93,7 +98,9 @@ def build(frame: Frame) -> gr.Textbox:
 
     words = {"answers": answers, "tables": tables, "conclusions": conclusions}
     outputs = [verdict, mixing, figures, choosing, details, refusal]
-    frame.show(["impact"], show, [mix], outputs, answer=refusal, also=[applying.click, mix.submit])
+    frame.show(["impact"], show, outputs, answer=refusal)
+    keep = KEEP_IN_ADDRESS.format(name="mix", value="value")
+    gr.on([applying.click, mix.submit], None, mix, frame.mix, js=keep)
     station.on(
         [drafting.click],
         draft,

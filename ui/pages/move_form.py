@@ -28,7 +28,8 @@ class MoveForm:
         with gr.Column(visible=False, variant="panel") as self.panel:
             block(
                 "<h2>Move to another patient or lesion</h2>"
-                '<p class="quiet">Say whose it is. Another patient gets nothing of this one\'s '
+                '<p class="quiet">Say whose it is. A visit takes its signature and pathology result along. '
+                "Another patient gets nothing of this one's "
                 "details. For another person who has the same ID, give who issued theirs.</p>"
             )
             self.warning = block()

@@ -21,7 +21,8 @@ from appliance.ui.pages import (
     pathology_form,
     trial_form,
 )
-from appliance.ui.pages.quality_frame import Frame
+from appliance.ui.pages.fields import task_radio
+from appliance.ui.pages.quality_frame import KEEP_IN_ADDRESS, Frame
 from appliance.ui.station import Session, Station, answer_block, block
 
 TABS = {
@@ -31,23 +32,12 @@ TABS = {
     "use": "In use",
     "trial": "Silent trial",
 }
-# The address keeps the task and the tab, so that a reload or a link shows the same.
-KEEP_IN_ADDRESS = """(value) => {{
-    const address = new URL(location);
-    address.searchParams.set("{name}", {value});
-    history.replaceState(null, "", address);
-    return {value};
-}}"""
 
 
 def build(station: Station, blocks: gr.Blocks) -> None:
-    choices = station.task_choices()
     store = station.store
-    task = gr.Radio(choices, value=choices[0][1], label="Task", elem_classes="filters")
-    # First, since Gradio runs the handlers of one event one after another.
-    task.input(None, task, js=KEEP_IN_ADDRESS.format(name="task", value="value"))
-    # Outside the tabs: Gradio reveals a hidden box along with the column that holds it.
-    frame = Frame(station, task, *(gr.Textbox(visible="hidden") for _ in range(3)))
+    task = task_radio(station.task_choices())
+    frame = Frame(station, task)
     timer = gr.Timer(2)
     trouble = answer_block()
     standing = block()
@@ -58,11 +48,11 @@ def build(station: Station, blocks: gr.Blocks) -> None:
             with gr.Column(scale=2):
                 commission_form.build(frame, timer)
             with gr.Column(scale=3):
-                approval_form.build(frame, "draft", mix)
+                approval_form.build(frame, "draft")
         with _tab(frame, "versions"):
             listed = block()
             with gr.Column(visible=False) as going_back:
-                approval_form.build(frame, "earlier", mix)
+                approval_form.build(frame, "earlier")
         with _tab(frame, "use"), gr.Row():
             with gr.Column(scale=5):
                 in_use = block()
@@ -79,15 +69,18 @@ def build(station: Station, blocks: gr.Blocks) -> None:
         chosen = next(n for n in (session.query.get("task"), *commissioned, *names) if n in names)
         tab = session.query.get("tab", "")
         tab = tab if tab in TABS and (administrator or tab != "commission") else "impact"
-        return {
+        typed = session.query.get("mix", "")
+        return frame.draw(session, "", chosen, tab, typed, "", "") | {
             task: gr.Radio(offered, value=chosen),
             tabs: gr.Tabs(selected=tab),
             commissioning: gr.Tab(visible=administrator),
             importing: gr.Column(visible=administrator),
             frame.open_tab: tab,
+            frame.mix: typed,
+            mix: typed,
         }
 
-    def show_standing(_: Session, name: str) -> str:
+    def show_standing(_: Session, name: str, _mix: str) -> str:
         record, deferred, lapsed = _standing(station.settings, station.task(name))
         with store.read() as db:
             silent = silent_trial.started(db, name)
@@ -95,13 +88,13 @@ def build(station: Station, blocks: gr.Blocks) -> None:
             "quality", silent=silent, record=record, deferred=deferred, lapsed=lapsed
         )
 
-    def show_versions(session: Session, name: str) -> tuple[str, gr.Column]:
+    def show_versions(session: Session, name: str, _mix: str) -> tuple[str, gr.Column]:
         kept = versions.listing(store.home, station.task(name).name)
         earlier = any(each.state == "earlier" for each in kept)
         allowed = earlier and session.user.role == "administrator"
         return station.render("versions", versions=kept), gr.Column(visible=allowed)
 
-    def show_use(_: Session, name: str) -> str:
+    def show_use(_: Session, name: str, _mix: str) -> str:
         chosen = station.task(name)
         return station.render(
             "in_use",
@@ -111,16 +104,19 @@ def build(station: Station, blocks: gr.Blocks) -> None:
             counted=Rate.counted,
         )
 
-    arrived = [task, tabs, commissioning, importing, frame.open_tab]
-    station.on([blocks.load], arrive, [], arrived, answer=trouble)
-    frame.show(TABS, show_standing, [], [standing], answer=standing)
-    frame.show(["versions"], show_versions, [], [listed, going_back], answer=listed)
-    frame.show(["use"], show_use, [], [in_use], answer=in_use)
+    frame.show(TABS, show_standing, [standing], answer=standing)
+    frame.show(["versions"], show_versions, [listed, going_back], answer=listed)
+    frame.show(["use"], show_use, [in_use], answer=in_use)
+    frame.wire(trouble)
+    arrived = [task, tabs, commissioning, importing, frame.open_tab, frame.mix, mix]
+    station.on([blocks.load], arrive, [], [*arrived, *frame.outputs], answer=trouble)
 
 
 def _tab(frame: Frame, name: str, visible: bool = True) -> gr.Tab:
     tab = gr.Tab(TABS[name], id=name, visible=visible, render_children=True)
-    tab.select(None, None, frame.open_tab, js=KEEP_IN_ADDRESS.format(name="tab", value=f'"{name}"'))
+    # Gradio selects the first tab before the page has learnt which the address asks for.
+    keep = KEEP_IN_ADDRESS.format(name="tab", value=f'value && "{name}"')
+    tab.select(None, frame.open_tab, frame.open_tab, js=keep)
     return tab
 
 

@@ -28,11 +28,16 @@ class DiagnosisFields:
 
     def __init__(self, label: str, note: str) -> None:
         with gr.Row():
-            self.choice = gr.Dropdown([], label=label, filterable=False, scale=3, min_width=150)
+            self.choice = gr.Dropdown([], label=label, scale=3, min_width=150)
             self.other = gr.Textbox(
-                label="Its name", elem_classes="other-name", visible=False, scale=2, min_width=120
+                "",
+                label="Its name",
+                elem_classes="other-name",
+                visible=False,
+                scale=2,
+                min_width=120,
             )
-            self.note = gr.Textbox(label=note, scale=3, min_width=150)
+            self.note = gr.Textbox("", label=note, scale=3, min_width=150)
         self.trouble = answer_block()
         self.fields = [self.choice, self.other, self.note]
         self.emptied: dict[Any, Any] = {self.choice: None, self.other: "", self.note: ""}
@@ -56,8 +61,9 @@ class SignForm:
                 plans = [(plan.capitalize(), plan) for plan in get_args(Plan)]
                 self.plan = gr.Radio(plans, label="Plan", container=False, scale=3, min_width=300)
                 self.due = gr.Textbox(
+                    "",
                     label="Review date",
-                    placeholder="When? Like: 3 months",
+                    placeholder="When, such as 3 months",
                     max_lines=1,
                     container=False,
                     scale=2,
@@ -100,6 +106,7 @@ class SignForm:
             draft = replace(draft, label=draft.label or _begun(view).label)
             changes |= dict(zip(self.fields[1:], astuple(draft)[1:], strict=True))
             changes[self.diagnosis.choice]["value"] = draft.label or None
+            changes[self.plan] = draft.plan or None
             changes[self.signing]["open"] = not signed
         return changes
 
@@ -172,7 +179,7 @@ class SignForm:
             other=draft.other if draft.label == OTHER else "",
             plan=next((each for each in get_args(Plan) if each == draft.plan), None),
             due=review_date(draft.due, view.visit.filing.taken or date.today())
-            if draft.due
+            if draft.due and draft.plan == "review"
             else None,
         )
 

@@ -25,7 +25,7 @@ def build(frame: Frame) -> None:
         )
     notice = frame.answer_block()
 
-    def show(session: Session, name: str) -> dict[Any, Any]:
+    def show(session: Session, name: str, _mix: str) -> dict[Any, Any]:
         task = station.task(name)
         with store.read() as db:
             since = silent_trial.started(db, task.name)
@@ -47,6 +47,6 @@ def build(frame: Frame) -> None:
         outputs = [notice, frame.changed]
         station.on([button.click], switch, [frame.task], outputs, answer=notice, administrator=True)
 
-    frame.show(["trial"], show, [], [figures, starting, ending], answer=figures)
+    frame.show(["trial"], show, [figures, starting, ending], answer=figures)
     wire(starting, reader_study.start_trial)
     wire(ending, reader_study.end_trial)

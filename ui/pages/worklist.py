@@ -14,6 +14,7 @@ from appliance.ui.station import Session, Station, answer_block, as_number, bloc
 from appliance.ui.visit_row import VisitRows
 
 TITLES = {
+    "failed": "Not judged",
     "doubtful": "Doubtful identity",
     "overdue": "Overdue reviews",
     "awaited": "Awaiting pathology",

@@ -1,7 +1,7 @@
 // Keyboard shortcuts. None signs on a single key.
 addEventListener("keydown", (event) => {
   const { key, target } = event, find = (selector) => document.querySelector(selector);
-  if (key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat && find(".sign #sign")?.offsetParent) {
+  if (key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat && find(".sign #sign:not([inert])")?.offsetParent) {
     event.preventDefault();
     return find("#next").click();
   }
@@ -31,3 +31,16 @@ addEventListener("keydown", (event) => {
   if (action && key.length === 1) event.preventDefault();
   action?.();
 });
+
+// In a list that can be typed in, typing replaces the name, and Tab takes the match as Enter does.
+(() => {
+  let typedIn;
+  const isList = (element) => element.matches?.("[role=combobox]:not([readonly])");
+  addEventListener("focusout", () => { typedIn = undefined; });
+  addEventListener("input", ({ target }) => { typedIn = target; }, true);
+  addEventListener("keydown", ({ key, target }) => {
+    if (!isList(target)) return;
+    if (key.length === 1 && target !== typedIn) target.select();
+    if (key === "Tab" && target === typedIn) target.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter", bubbles: true }));
+  }, true);
+})();

@@ -9,6 +9,8 @@ setInterval(() => {
   const plan = value(".plan input[type=radio]:checked"), due = value("#due :is(input, textarea)");
   const signed = [diagnosis, plan === "review" && due ? `review (${due})` : plan].filter(Boolean).join(", ");
   const act = form.matches(".folded") ? "Replace the signature with" : "Sign";
-  const text = diagnosis ? `${act}: ${signed}` : "Choose a diagnosis to sign";
+  // While the list is open, the box may hold half a name and the form another diagnosis.
+  button.inert = Boolean(form.querySelector("[role=combobox][aria-expanded=true]:focus"));
+  const text = diagnosis && !button.inert ? `${act}: ${signed}` : "Choose a diagnosis to sign";
   if (button.textContent !== text) button.textContent = text;
 }, 30);
