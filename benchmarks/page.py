@@ -92,7 +92,7 @@ def _serving(side: Side) -> Iterator[str]:
 
 
 def _judge(page: Page, title: str, choice: str, file: Path) -> float:
-    page.goto("/")
+    page.goto("/", wait_until="networkidle")
     page.get_by_label(title).check()
     page.get_by_label(choice).check()
     upload(page, file.name, file.read_bytes())

@@ -19,11 +19,13 @@ def commission(
     task: TaskOption,
     labels: Annotated[Path | None, typer.Argument(help=LABELS_HELP)] = None,
     protocol: ProtocolOption = None,
-    panel_cases: Annotated[int, typer.Option(min=0, help="Cases to measure the panel on.")] = 40,
+    panel_cases: Annotated[
+        int, typer.Option(min=0, help="Confirmed cases to measure the panel on.")
+    ] = 40,
     confirmed: Annotated[
         bool,
         typer.Option(
-            "--confirmed", help="Add the workstation's cases that have a pathology result."
+            "--confirmed", help="Add the workstation's visits that have a pathology result."
         ),
     ] = False,
     keep_library: Annotated[
@@ -44,7 +46,7 @@ def commission(
         bool, typer.Option("--check", help="Only show how the tables are read. Changes nothing.")
     ] = False,
 ) -> None:
-    """Learn a task from the hospital's labelled cases, and check its error limits on them."""
+    """Learn a task from the hospital's confirmed cases, and check its error limits on them."""
     from appliance import api
     from appliance.cli import console
     from appliance.commissioning.collect import UNREADABLE
@@ -94,7 +96,7 @@ def evaluate(
     one_at_a_time: Annotated[
         bool,
         typer.Option(
-            "--one-at-a-time", help="Judge the source as for single cases, not by folder."
+            "--one-at-a-time", help="Judge the source as for single visits, not by folder."
         ),
     ] = False,
     care_subset: Annotated[
@@ -107,7 +109,7 @@ def evaluate(
     images: Images = None,
     label_map: LabelMap = None,
 ) -> None:
-    """Measure protocols on labelled cases that the task was not commissioned on."""
+    """Measure protocols on confirmed cases that the task was not commissioned on."""
     from appliance import api
     from appliance.cli import console
 

@@ -28,7 +28,7 @@ def score(
         Path | None, typer.Option(help="A .csv or .jsonl file. The same command resumes it.")
     ] = None,
     worklist: Annotated[
-        bool, typer.Option("--worklist", help="Also put the cases on the workstation's worklist.")
+        bool, typer.Option("--worklist", help="Also put the visits on the workstation's worklist.")
     ] = False,
     scheduler: Annotated[
         str | None, typer.Option(help="A Dask scheduler, as tls://HOST:PORT.")

@@ -150,7 +150,7 @@ def _why_invalid(
 ) -> str | None:
     lapsed = why_invalid(calibration, reading.binding, panel)
     if calibration and not lapsed and reading.provenance.commissioning != calibration.id:
-        return "The task was commissioned again while this case was being judged"
+        return "The task was commissioned again while this visit was being judged"
     return lapsed
 
 
@@ -158,7 +158,7 @@ def _why_source_not_covered(reading: CaseReading, calibration: Calibration | Non
     if not calibration or (calibration.rules and (reading.sources or not reading.scores)):
         return None
     if calibration.rules:
-        return "The task has not been commissioned on this case's source"
+        return "The task has not been commissioned on this image's source"
     return "The task was learnt elsewhere, and has too few of the hospital's own cases to check it"
 
 

@@ -101,4 +101,4 @@ class Budget:
     def _check(self) -> None:
         self._interrupt()
         if self.spent > self._limit:
-            raise BudgetSpent(f"the case used its {self._limit} tokens")
+            raise BudgetSpent(f"the visit used its {self._limit} tokens")

@@ -27,7 +27,7 @@ def run(look: Look, services: Services) -> Result:
         for passage, fit in found.items()
     )
     if not items:
-        return Result("No passage bears on this case.", found_nothing=True)
+        return Result("No passage bears on this visit.", found_nothing=True)
     # Quote up to the first sentence that names the leading label.
     sentences = re.split(r"(?<=\.) (?=[A-Z])", items[0].text or "")
     naming = (n for n, text in enumerate(sentences) if _names(labels[0], text))

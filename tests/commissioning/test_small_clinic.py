@@ -96,7 +96,7 @@ def test_another_camera_is_never_pooled_unnoticed_and_gets_its_own_proof_by_name
     assert judged(services).label == "smooth"
     assert judged(services, other_camera=True).reasons == ("too_few_cases",)
     assert judged(services, source="new").label is None
-    assert "this case's source" in judged(services, source="third").explanations[0]
+    assert "this image's source" in judged(services, source="third").explanations[0]
 
 
 def test_biopsied_cases_never_loosen_a_threshold_or_make_up_the_numbers(services, store, labelled):

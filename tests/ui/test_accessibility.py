@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from appliance.clinic.accounts import users
 from appliance.clinic.workups import workup_job
+from appliance.domain import Context
 from appliance.evaluation.synthetic import draw
 from tests.browser import click, log_in
 from tests.ui.pages import judged
@@ -46,7 +47,8 @@ def test_no_page_has_a_serious_fault(page, server):
         )[0]
         for day in (1, 2)
     )
-    workup_job.begin(server.store, users.list_users(server.store)[0], number)
+    lead, urgent = users.list_users(server.store)[0], Context(history="Suspected meningitis")
+    workup = workup_job.begin_without_image(server.store, lead, urgent, None)
     page.goto("/login")
     faults = serious_faults(page)
     log_in(page, "lead")
@@ -57,7 +59,7 @@ def test_no_page_has_a_serious_fault(page, server):
         "/worklist": "tr[data-open]",
         f"/patient?id={number}&with={earlier}": ".pair",
         "/workup": "tr[data-open]",
-        f"/workup?id={number}": "[aria-label='Proposed next']",
+        f"/workup?id={workup}": "[aria-label='Proposed next']",
         "/batch": ".notice",
         "/quality": ".sr .icons",
         "/quality?tab=commission": ".tray",

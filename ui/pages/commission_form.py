@@ -1,6 +1,7 @@
 """On the Quality page: the first four steps of a commissioning, from the upload to a draft."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import gradio as gr
@@ -16,19 +17,13 @@ from appliance.ui.pages.quality_frame import Frame
 from appliance.ui.station import Session, answer_block, block
 
 
-def build(frame: Frame, timer: gr.Timer) -> None:
+def table_steps(frame: Frame) -> None:
+    """The upload, how its table is read, and a way to say what the labels mean."""
     station = frame.station
+    store = station.store
     block("<h2>1. Upload confirmed cases</h2>")
     what = "a labels table and its images"
     block(station.render("tray", tray=commission_job.TRAY, many=True, what=what))
-    _reading_steps(frame)
-    _running_step(frame, timer)
-
-
-def _reading_steps(frame: Frame) -> None:
-    """How the uploaded table is read, and a way to say what its labels mean."""
-    station = frame.station
-    store = station.store
     block("<h2>2. See how the table is read</h2>")
     checking = gr.Button("Check the table", size="md", elem_classes="needs-tray")
     answer = answer_block()
@@ -94,18 +89,19 @@ def _reading_steps(frame: Frame) -> None:
     station.on([saving.click], map_labels, asked, outputs, answer=saved, administrator=True)
 
 
-def _running_step(frame: Frame, timer: gr.Timer) -> None:
+def running_step(frame: Frame, timer: gr.Timer) -> None:
     """Starting and stopping the job that makes a draft, and following it."""
     station = frame.station
     store = station.store
     block("<h2>4. Run it <small>This makes a draft, and changes nothing in force.</small></h2>")
-    source = gr.Textbox(label="Camera", placeholder="For rows that name none")
-    imported = gr.Checkbox(
-        False, label="These cases are from another hospital: only learn from them"
-    )
-    keep = gr.Checkbox(True, label="Keep the cases that the task has already learnt from")
-    public = gr.Checkbox(True, label="Learn from the installed public libraries that suit the task")
-    confirmed = gr.Checkbox(True, label="Add visits that have a pathology result")
+    tick = partial(gr.Checkbox, container=False)
+    with gr.Column(elem_classes="close-set"):
+        imported = tick(False, label="These cases are from another hospital: only learn from them")
+        keep = tick(True, label="Keep the cases that the task has already learnt from")
+        public = tick(True, label="Learn from the installed public libraries that suit the task")
+        confirmed = tick(True, label="Add visits that have a pathology result")
+        hint = "The camera's name, for rows that name none (optional)"
+        source = gr.Textbox(label="Camera", placeholder=hint, container=False, max_lines=1)
     start = gr.Button(
         "Run the commissioning", variant="primary", size="md", elem_classes="needs-tray"
     )

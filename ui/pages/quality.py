@@ -46,8 +46,9 @@ def build(station: Station, blocks: gr.Blocks) -> None:
             mix = impact_form.build(frame)
         with _tab(frame, "commission", visible=False) as commissioning, gr.Row():
             with gr.Column(scale=2):
-                commission_form.build(frame, timer)
+                commission_form.table_steps(frame)
             with gr.Column(scale=3):
+                commission_form.running_step(frame, timer)
                 approval_form.build(frame, "draft")
         with _tab(frame, "versions"):
             listed = block()

@@ -58,7 +58,7 @@ def erase(
     refitted = refits.run(store, progress) if refit else _left_to_the_server(home)
     notes = list(dict.fromkeys([*refitted, *refits.unreadable(home), *notes]))
     if not (any_found or (refit and refitted)):
-        nothing = "Nothing is stored under that patient or case."
+        nothing = "Nothing is stored under that patient or image."
         raise Refused(" ".join([nothing, *notes]))
     return " ".join([done, *notes])
 
