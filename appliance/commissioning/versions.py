@@ -11,7 +11,7 @@ from filelock import Timeout
 
 from appliance.commissioning import archive, damage
 from appliance.commissioning.record import Approval, CalibrationRecord, Commissioning
-from appliance.config.files import read_stored, replacing, write_text
+from appliance.config.files import matching, read_stored, replacing, write_text
 from appliance.config.tasks import shows_skin
 from appliance.domain import Frozen, Refused, SetupError, Task
 from appliance.domain.base import counted, now
@@ -78,7 +78,7 @@ def commissioned_tasks(home: Path) -> list[str]:
     folder = home / "commissioned"
     return sorted(
         {p.stem for p in folder.glob("[!.]*.zip")}
-        | {p.parent.name for p in folder.glob("*/[!.]*.zip")}
+        | {p.parent.name for p in matching(folder, "*/*.zip")}
     )
 
 

@@ -1,6 +1,7 @@
 """Reading configuration files, and writing the hospital's files safely."""
 
 import fcntl
+import glob
 import os
 import re
 import shutil
@@ -81,6 +82,15 @@ def draft_folder(parent: Path) -> Iterator[Path]:
         os.close(handle)
 
 
+def matching(folder: Path, pattern: str) -> list[Path]:
+    """List the paths that match, in order. A wildcard matches no hidden name, such as a draft's.
+
+    `Path.glob` enters drafts, and fails if one is deleted meanwhile.
+    """
+    found = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+    return sorted(folder / name for name in found)
+
+
 def sweep(drafts: Iterable[Path]) -> list[Path]:
     """Delete the drafts that no running process holds, and return the others."""
     held = []
@@ -99,7 +109,7 @@ def sweep(drafts: Iterable[Path]) -> list[Path]:
 def sweep_home(home: Path) -> list[Path]:
     """Delete the drafts that killed processes left in a data folder, and return those still in use."""
     places = (f"{DRAFT}*", f"*/{DRAFT}*", f"commissioned/*/{DRAFT}*", "scratch/tmp*")
-    return sweep(draft for place in places for draft in home.glob(place))
+    return sweep(draft for place in places for draft in matching(home, place))
 
 
 @contextmanager

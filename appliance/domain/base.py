@@ -7,14 +7,18 @@ import traceback
 import unicodedata
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-Array = NDArray[Any]
-Vector = NDArray[np.float32]
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Array = NDArray[Any]
+    Vector = NDArray[np.float32]
+else:  # numpy is slow to import, and a command such as `backup` has no use for it
+    Array = Vector = Any
 
 
 class Frozen(BaseModel):

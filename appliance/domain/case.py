@@ -3,15 +3,17 @@
 import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from PIL.Image import Image
 from pydantic import Field
 
 from appliance.domain.base import Frozen
 from appliance.domain.filing import Filing, names_match
 
 MAX_HISTORY = 4000  # characters
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 MAX_PICTURES = 20  # in one visit
 PREVIEW = 672  # pixels
 SKIN_TYPES = dict(enumerate(("I", "II", "III", "IV", "V", "VI"), 1))
@@ -93,7 +95,7 @@ def differences(context: Context, filing: Filing, other: Context, filed: Filing)
 class Picture:
     """Upright 8-bit sRGB pixels, and what a DICOM header said they show."""
 
-    image: Image
+    image: "Image"
     modality: str | None = None
     body_part: str | None = None
     side_view: bool = False  # lateral, oblique or decubitus
@@ -109,7 +111,7 @@ class Picture:
         return hashlib.sha256(repr(self.image.size).encode() + self.image.tobytes()).hexdigest()
 
     @cached_property
-    def preview(self) -> Image:
+    def preview(self) -> "Image":
         """A reduced copy for measuring. It is still three times the size that an encoder reads."""
         factor = min(self.image.size) // PREVIEW
         return self.image.reduce(factor) if factor > 1 else self.image

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from appliance.clinic.database.connection import IMAGES, Db, DiskError, Store, try_lock
-from appliance.config.files import draft_folder, private_folder, sync_folder
+from appliance.config.files import draft_folder, matching, private_folder, sync_folder
 from appliance.domain import SetupError
 
 NAME = re.compile(r"[0-9a-f]{64}")
@@ -112,7 +112,7 @@ def on_disk(home: Path) -> set[str]:
 
 def take_suspects(home: Path) -> set[str]:
     """The names of the files that readers have found damaged since the last call."""
-    marks = list((home / IMAGES).glob(f"*/*{SUSPECT}"))
+    marks = matching(home / IMAGES, f"*/*{SUSPECT}")
     for mark in marks:
         with suppress(OSError):
             mark.unlink()

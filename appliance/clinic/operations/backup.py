@@ -50,7 +50,6 @@ KEPT = (
     "config.toml", "catalogue.csv", "tasks", "prompts", "guidelines", "commissioned", "atlas", "tls",
     last_good_tasks.FOLDER, encryption.FILE, UNWIPED,
 )  # fmt: skip
-SMALL = 10**8  # bytes of a store that is copied in memory
 SPARE = 10**9  # bytes that a copy of the store must leave free on the data disk
 
 
@@ -218,7 +217,10 @@ def _pack(
                 _pack_image(home, name, archive, beside)
             except files.DamagedFile:
                 lost.append(name)
-        for path in sorted({each for place in places for each in (place, *place.rglob("*"))}):
+        within = (
+            Path(top, name) for each in places for top, _, names in os.walk(each) for name in names
+        )
+        for path in sorted({*places, *within}):
             inside = str(path.relative_to(home))
             if not path.is_file() or DRAFT in inside or is_sqlite(path):
                 continue
@@ -258,11 +260,11 @@ def _copy_store(store: Store, target: IO[bytes]) -> set[str]:
 
 @contextmanager
 def _room_for(store: Store) -> Iterator[tuple[sqlite3.Connection, Callable[[IO[bytes]], object]]]:
-    """Yield an empty database and what saves it: in memory, or if it is large on the data disk."""
+    """Yield an empty database and what saves it: on the data disk, or in memory if that is full."""
     with ExitStack() as stack:
         folder = None
-        if SMALL < store.path.stat().st_size < shutil.disk_usage(store.home).free - SPARE:
-            with suppress(OSError):  # a disk that is full or read-only leaves only memory
+        if shutil.disk_usage(store.home).free > store.path.stat().st_size + SPARE:
+            with suppress(OSError):
                 folder = stack.enter_context(scratch_folder(store.home))
         copy = stack.enter_context(
             closing(sqlite3.connect(folder / FILE if folder else ":memory:"))

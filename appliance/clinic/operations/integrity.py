@@ -9,7 +9,7 @@ from pathlib import Path
 from appliance.clinic.database import Store, files
 from appliance.clinic.database.connection import is_intact
 from appliance.commissioning import damage
-from appliance.config.files import file_stamp
+from appliance.config.files import file_stamp, matching
 from appliance.domain import SetupError
 
 LISTED = 5  # files in one message
@@ -17,13 +17,13 @@ DAY = 24 * 3600
 ROUND = 7 * DAY  # in which the server reads every image once
 # The appliance's own files beside the store, and what to do with a damaged one if no backup has it.
 SITE_FILES = {
-    "commissioned/**/[!.]*.zip": "",  # its own error says
-    "commissioned/**/[!.]*.html": "delete it",
-    "commissioned/[!.]*.stopped": "start the server, which writes it again",
-    "commissioned/[!.]*.change": "delete it and check `appliance commissionings list`",
-    "commissioned/[!.]*.erasure": "delete it and repeat the latest erasure",
-    "atlas/[!.]*.json": "delete it and name the patterns again",
-    "guidelines/[!.]*.json": "delete it and import that guideline again",
+    "commissioned/**/*.zip": "",  # its own error says
+    "commissioned/**/*.html": "delete it",
+    "commissioned/*.stopped": "start the server, which writes it again",
+    "commissioned/*.change": "delete it and check `appliance commissionings list`",
+    "commissioned/*.erasure": "delete it and repeat the latest erasure",
+    "atlas/*.json": "delete it and name the patterns again",
+    "guidelines/*.json": "delete it and import that guideline again",
 }
 
 
@@ -132,7 +132,7 @@ def _whose(store: Store, name: str) -> str | None:
 
 
 def _site_files(home: Path) -> list[tuple[Path, str]]:
-    return [(path, cure) for place, cure in SITE_FILES.items() for path in sorted(home.glob(place))]
+    return [(path, cure) for place, cure in SITE_FILES.items() for path in matching(home, place)]
 
 
 def _damage(path: Path, cure: str) -> str | None:

@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from appliance.config.files import file_stamp
+from appliance.config.files import file_stamp, matching
 
 FILE = "reserve"
 FOR_THE_LOG = 64 * 10**6  # while cases are deleted
@@ -28,7 +28,7 @@ def free_if_needed(home: Path) -> None:
 
 def _needed(home: Path) -> int:
     """A database or a commissioning is written afresh beside itself, one at a time."""
-    rewritten = [*home.glob("*.sqlite"), *home.glob("commissioned/**/[!.]*.zip")]
+    rewritten = [*home.glob("*.sqlite"), *matching(home, "commissioned/**/*.zip")]
     return FOR_THE_LOG + max(
         (size for path in rewritten for size in file_stamp(path)[:1]), default=0
     )

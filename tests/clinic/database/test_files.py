@@ -8,6 +8,7 @@ import zipfile
 from contextlib import closing
 from itertools import count
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from appliance.clinic.operations import integrity, supervisor
 from appliance.clinic.privacy import reserve
 from appliance.clinic.records import cases, pictures
 from appliance.clinic.records.cases import Order
+from appliance.config.files import draft_folder, sweep_home
 from appliance.domain import Context
 from appliance.evaluation.synthetic import draw
 from appliance.imaging import read_picture
@@ -101,6 +103,25 @@ def test_an_upgrade_that_is_killed_keeps_every_image_byte_for_byte(release, home
         assert db.execute("PRAGMA freelist_count").fetchone()[0] <= 1  # their room is given back
         assert db.execute("SELECT id, case_id, assessment FROM results").fetchall() == results
         assert ("results", 999) in db.execute("SELECT * FROM sqlite_sequence").fetchall()
+
+
+def test_a_draft_that_goes_while_the_folder_is_searched_raises_no_alarm(store, home):
+    listing = os.scandir
+
+    def after_the_draft_has_gone(path):
+        if ".draft-" in str(path):
+            raise FileNotFoundError
+        return listing(path)
+
+    with (
+        draft_folder(home / "images"),
+        draft_folder(home / "commissioned"),
+        draft_folder(home),
+        patch.object(os, "scandir", after_the_draft_has_gone),
+    ):
+        patrol = integrity.Patrol(store)
+        patrol.check_images(), patrol.check_site_files()
+        assert len(sweep_home(home)) == 3
 
 
 def test_an_old_store_that_is_put_back_does_not_cost_the_newer_images(home):
