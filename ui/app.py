@@ -26,6 +26,7 @@ from appliance.ui.pages import (
 from appliance.ui.station import HERE, Station
 from appliance.ui.sub_path import SubPath
 
+STYLE = HERE / "static" / "app.css"
 PAGES = (
     ("Worklist", "/worklist", worklist.build, True),
     ("Case", "/case", case.build, False),
@@ -86,7 +87,7 @@ def create_app(station: Station) -> ASGIApp:
 
     @app.get("/own/app.css")
     def style() -> Response:
-        return FileResponse(HERE / "static" / "app.css")
+        return FileResponse(STYLE)
 
     @app.get("/favicon.ico")
     def no_icon() -> Response:
@@ -107,7 +108,7 @@ def create_app(station: Station) -> ASGIApp:
         show_error=False,
         max_file_size=1,
         theme=THEME,
-        head=f'<link rel="stylesheet" href="{root}/own/app.css">'
+        head=f'<link rel="stylesheet" href="{root}/own/app.css?v={fingerprint(STYLE.read_text())}">'
         f'<script>window.ROOT = "{root}";{script}</script>',
     )
     return SubPath(Guard(app, station), root)

@@ -20,6 +20,8 @@ from appliance.ui.station import COOKIE, READ_ONLY, Station
 
 PUBLIC = re.compile(r"/(login(/hospital|/callback)?|health|metrics|own/app\.css|favicon\.ico)")
 FILES = re.compile(r"/(assets|static|svelte)/[\w./@~+-]+|/theme\.css|/manifest\.json")
+# Scripts and styles whose address changes with their content, so that no page need ask again.
+HASHED = re.compile(r"/assets/.+|/(theme|own/app)\.css\?v=\w+")
 # Gradio's upload, file, proxy, queue and history routes are not among these, and so do not exist.
 CALLS = re.compile(r"/(config|gradio_api/(info|run/predict)|own/.+|password|logout)/?")
 # All that an auditor may ask for, which is no patient's record. `Station.on` checks each handler.
@@ -54,11 +56,11 @@ class Guard:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(HEADERS)
-                if not FILES.fullmatch(scope["path"]):
-                    headers["Cache-Control"] = "no-store"
-                elif scope["path"].startswith("/assets/") and message["status"] == 200:
-                    # Gradio's sixty scripts have a hash in their names, so no page need ask again.
+                address = f"{scope['path']}?{scope['query_string'].decode('latin-1')}"
+                if HASHED.fullmatch(address) and message["status"] == 200:
                     headers["Cache-Control"] = "private, max-age=31536000, immutable"
+                elif not FILES.fullmatch(scope["path"]):
+                    headers["Cache-Control"] = "no-store"
             await send(message)
 
         request = Request(scope)

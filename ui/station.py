@@ -158,6 +158,7 @@ class Station:
             preprocess=False,
             api_visibility="private",
             show_progress="hidden",
+            show_progress_on=answer,  # or the browser updates every output's hidden status, slowly
         )
 
     def attempt(

@@ -1,11 +1,13 @@
 """Case: a visit's images, the opinion, how far it can be trusted, why, and the signature."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 import gradio as gr
 
 from appliance.clinic.accounts.users import User
+from appliance.clinic.jobs import job_queue
 from appliance.clinic.records import cases, visits
 from appliance.clinic.workups import workup_job
 from appliance.domain import Refused, fingerprint
@@ -20,6 +22,7 @@ from appliance.ui.station import Session, Station, answer_block, as_number, bloc
 QUICK = 0.2
 SLOW = 1.0
 IDLE = 2.0
+MOMENT = 0.4  # seconds
 BUTTONS = {
     "cancel": "Cancel",
     "settle": "What would settle this?",
@@ -70,10 +73,11 @@ class CasePage:
 
         def look_and_tell(session: Session, seen: object, picked: object) -> dict[Any, Any]:
             """The first look brings the message of the action that led here."""
-            changes = self.look(session, seen, picked)
-            if not seen:
-                changes[arrived] = station.notice(station.desks.take_message(session.user))
-            return changes
+            if seen:
+                return self.look(session, seen, picked)
+            _wait_for_the_opinion(station, session.case_number)
+            message = station.notice(station.desks.take_message(session.user))
+            return self.look(session, seen, picked) | {arrived: message}
 
         looks = [blocks.load, self.timer.tick]
         given = [self.shown, self.picked]
@@ -166,6 +170,16 @@ class CasePage:
         number = view.visit.number
         workup_job.begin(self.station.store, user, number)
         return self.station.notice("Opening the work-up…", f"/workup?id={number}")
+
+
+def _wait_for_the_opinion(station: Station, number: int) -> None:
+    """A new visit's opinion is mostly a moment away, and the page's next look would come later."""
+    deadline = time.monotonic() + MOMENT
+    while (job := job_queue.of_visit(station.store, number)) and time.monotonic() < deadline:
+        is_next = job.state in ("queued", "running") and job.priority == job_queue.INTERACTIVE
+        if job.progress or not is_next:
+            return
+        time.sleep(0.01)
 
 
 def build(station: Station, blocks: gr.Blocks) -> None:

@@ -16,8 +16,8 @@ from appliance.ui.station import Station, answer_block, block
 class DetailsForm:
     def __init__(self, station: Station) -> None:
         self.station = station
-        self.version = gr.Textbox(visible="hidden")
-        self.image = gr.Textbox(visible="hidden")
+        self.version = gr.Textbox(visible=False)
+        self.image = gr.Textbox(visible=False)
         with gr.Column(visible=False, variant="panel") as self.panel:
             block(
                 "<h2>Correct details</h2>"

@@ -23,8 +23,8 @@ class MoveForm:
             self.confirm = gr.Button("It is this patient", size="md")
             self.confirm_as_record = gr.Button("It is, and the record is wrong", size="md")
         self.confirmed = answer_block()
-        self.version = gr.Textbox(visible="hidden")
-        self.image = gr.Textbox(visible="hidden")
+        self.version = gr.Textbox(visible=False)
+        self.image = gr.Textbox(visible=False)
         with gr.Column(visible=False, variant="panel") as self.panel:
             block(
                 "<h2>Move to another patient or lesion</h2>"

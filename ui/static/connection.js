@@ -33,12 +33,26 @@
     else if (!sign.isConnected) document.body.append(sign);
   }
 
+  // Gradio asks for a page's content only once it has drawn the controls. Asking now overlaps the two.
+  const { dependencies, components } = window.gradio_config, early = new Map();
+  for (const { id, targets, inputs, js } of dependencies) {
+    if (js || !targets.some(([, event]) => event === "load")) continue;
+    const data = inputs.map((input) => components.find((each) => each.id === input).props.value ?? null);
+    const body = JSON.stringify({ data, fn_index: id, session_hash: String(Math.random()) });
+    early.set(id, send(`${ROOT}/gradio_api/run/predict${location.search}`, { method: "POST", body, headers: { "Content-Type": "application/json" } }));
+  }
+  function call(address, options) {
+    const id = JSON.parse(options.body).fn_index, asked = early.get(id);
+    early.delete(id);
+    return asked ?? send(address, options);
+  }
+
   window.fetch = async (address, options) => {
     if (!String(address).includes("/gradio_api/run/predict")) return send(address, options);
     const byClick = Date.now() - clicked < 500;
     const timer = setTimeout(() => { slow.add(timer); showWork(); }, 700);
     try {
-      const answer = await send(address, { ...options, signal: byClick ? undefined : AbortSignal.timeout(60000) });
+      const answer = await call(address, { ...options, signal: byClick ? undefined : AbortSignal.timeout(60000) });
       if (answer.status === 401) location.reload();
       if (![401, 502, 503, 504].includes(answer.status)) {
         const whole = new Response(await answer.arrayBuffer(), answer);
