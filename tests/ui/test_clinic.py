@@ -158,6 +158,7 @@ def test_two_lesions_go_through_two_visits_from_a_folder_to_pathology(page, serv
     page.keyboard.type("smoo")
     expect(page.locator("#sign")).to_have_text("Choose a diagnosis to sign")
     page.keyboard.press("Tab")
+    expect(page.get_by_role("option")).to_have_count(0)
     expect(page.locator("#sign")).to_have_text("Sign: smooth shape")
     choose(page, "Your diagnosis", "another diagnosis")
     page.get_by_label("Discharge").check()

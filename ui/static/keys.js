@@ -32,15 +32,17 @@ addEventListener("keydown", (event) => {
   action?.();
 });
 
-// In a list that can be typed in, typing replaces the name, and Tab takes the match as Enter does.
+// In a list, typing replaces the name, and Tab takes the match as Enter does.
 (() => {
   let typedIn;
-  const isList = (element) => element.matches?.("[role=combobox]:not([readonly])");
   addEventListener("focusout", () => { typedIn = undefined; });
   addEventListener("input", ({ target }) => { typedIn = target; }, true);
-  addEventListener("keydown", ({ key, target }) => {
-    if (!isList(target)) return;
+  addEventListener("keydown", (event) => {
+    const { key, target } = event;
+    if (target.role !== "combobox") return;
     if (key.length === 1 && target !== typedIn) target.select();
-    if (key === "Tab" && target === typedIn) target.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter", bubbles: true }));
+    if (key !== "Tab") return;
+    event.stopPropagation(); // Gradio would open the list again after the focus has left
+    if (target === typedIn) document.querySelector("[role=option].active")?.dispatchEvent(new MouseEvent("mousedown", { bubbles: true }));
   }, true);
 })();
