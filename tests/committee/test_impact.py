@@ -150,6 +150,24 @@ def with_misses_in_one_room(made):
     return replace(made, visits=tuple(visits))
 
 
+def test_a_gap_that_may_be_chance_does_not_lead_the_answer(site):
+    made = archive.load(site, DEMO, whole=True)
+    ragged = next(visit for visit in made.visits if visit.label == "ragged")
+    visits = [
+        replace(
+            visit,
+            entry=visit.entry.replace(columns={"room": "annex" if place % 3 == 0 else "main"}),
+            triage="routine" if visit is ragged or visit.label == "smooth" else None,
+        )
+        for place, visit in enumerate(made.visits)
+    ]
+    first, *rest = answers.answers(Impact.of(made.calibration, visits))[
+        "For whom does it work worst?"
+    ]
+    assert first.startswith("No group fares worse by more than chance")
+    assert "That may be chance" in rest[0]
+
+
 def test_the_report_names_the_worse_group_and_shows_the_missed_cases(site):
     made = with_misses_in_one_room(archive.load(site, DEMO, whole=True))
     worst = Impact.of(made.calibration, made.visits).by("room").most_missed

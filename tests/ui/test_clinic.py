@@ -401,9 +401,9 @@ def test_filing_mistakes_are_put_right_on_the_pages(page, server):
     open_case(page, number, "lead")
     expect(page.get_by_role("alert").filter(has_text="Suggests ragged shape")).to_be_in_viewport()
     page.get_by_label("Review", exact=True).check()
-    page.get_by_label("Review date").fill("90 days")
+    page.get_by_label("Review date").fill("120 days")
     click_sign(page, "melanocytic nevus")
-    expect(said(page, f"review on {EARLIER + timedelta(90)}")).to_be_visible()
+    expect(said(page, f"review on {EARLIER + timedelta(120)}")).to_be_visible()
 
     click(page, "Correct details")
     expect(page.get_by_label("Name", exact=True)).to_have_value("Paula Reed")
