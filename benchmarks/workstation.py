@@ -32,10 +32,10 @@ VISITS = 100_000
 BATCH = 5000
 BIOPSIED = 30  # one visit in so many has a pathology result
 REAL = 60  # the latest images, which the worker judges
-ROUNDS = 5
+ROUNDS = 3
 # Each page's address, and the part of it that is drawn last.
 PAGES = {
-    "/": "[data-took]",
+    "/": "body:has([data-took]) .tray",
     "/worklist": "tr[data-open]",
     "/worklist?batch=1": "tr[data-open]",
     "/case?id={visit}": ".similar",
