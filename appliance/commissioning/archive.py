@@ -183,6 +183,13 @@ def read(path: Path, whole: bool = False) -> Commissioning:
     return replace(made, held_out=read_held_out(path), visits=read_visits(path)) if whole else made
 
 
+def read_classifier(path: Path, whole: bool = False) -> Classifier:
+    """Read the main reader alone, which has the atlas. See `read` for `whole`."""
+    record = read_record(path)
+    with opened(path) as file:
+        return _classifier(file, record, picture_readers(record.task)[0], whole)
+
+
 def _load(file: zipfile.ZipFile, folder: str, but: tuple[str, ...] = ()) -> dict[str, Array]:
     """Load the arrays in a folder of the zip file, but for those whose names start in these ways."""
     names = (name[len(folder) :] for name in file.namelist() if name.startswith(folder))

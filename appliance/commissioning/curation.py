@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import ValidationError
 
 from appliance.commissioning import archive, versions
-from appliance.commissioning.record import Commissioning
+from appliance.commissioning.record import CalibrationRecord
 from appliance.domain import Example, Frequency, Refused
 from appliance.domain.base import now
 from appliance.domain.interfaces import AuditTrail
 from appliance.vision.classifier.atlas import Atlas, pattern_id
-from appliance.vision.classifier.library import Library
+from appliance.vision.classifier.model import Classifier
 from appliance.vision.exhibits.build import examples, frequencies
 from appliance.vision.exhibits.names import Note, from_findings, load_notes, noted, save_notes
 from appliance.vision.recipe import Prototype
@@ -44,12 +44,13 @@ def _patterns(
     home: Path, task: str, _written: int | None, every_note: tuple[Note, ...]
 ) -> tuple[str, list[Pattern]]:
     """Reading a large commissioning takes seconds, so this is kept until its file changes."""
-    made, atlas, library = _opened(home, task)
+    record, classifier, atlas = _opened(home, task)
+    library = classifier.library
     notes = noted(atlas, every_note)
-    findings = from_findings(made.classifier, atlas)
-    asked = made.calibration.task
+    findings = from_findings(classifier, atlas)
+    asked = record.task
     nobody = np.zeros(len(library.entries), bool)
-    return made.calibration.id, [
+    return record.id, [
         Pattern(
             key := pattern_id(number),
             notes.get(key),
@@ -75,10 +76,10 @@ def annotate(
     With no name, the pattern's note is removed. `seen` is the commissioning that was browsed.
     """
     with versions.locked_or_refused(trail, task):
-        made, atlas, library = _opened(trail.home, task, whole=True)
+        record, classifier, atlas = _opened(trail.home, task, whole=True)
         known = [pattern_id(n) for n in range(len(atlas.centres))]
         pattern = pattern.strip().upper()
-        if seen not in (None, made.calibration.id):
+        if seen not in (None, record.id):
             raise Refused("The task was commissioned again, so its patterns have changed. Reload.")
         if pattern not in known:
             raise Refused(f"The patterns are {known[0]} to {known[-1]}.")
@@ -86,7 +87,7 @@ def annotate(
         earlier = noted(atlas, notes).get(pattern)
         notes = tuple(note for note in notes if note != earlier)
         if name is not None:
-            members = library.arrays["looks"][atlas.patterns == known.index(pattern)]
+            members = classifier.library.arrays["looks"][atlas.patterns == known.index(pattern)]
             like = Prototype.of(members, atlas.origin)
             try:
                 notes += (
@@ -108,8 +109,11 @@ def annotate(
     return f"{pattern} is called {name.strip()} in cases that are judged from now on."
 
 
-def _opened(home: Path, task: str, whole: bool = False) -> tuple[Commissioning, Atlas, Library]:
-    made = archive.load(home, task, whole)
-    if not (made and made.classifier.atlas):
+def _opened(
+    home: Path, task: str, whole: bool = False
+) -> tuple[CalibrationRecord, Classifier, Atlas]:
+    path = archive.location(home, task)
+    classifier = archive.read_classifier(path, whole) if path.exists() else None
+    if not (classifier and classifier.atlas):
         raise Refused("This task has no atlas yet. Commission it from its images.")
-    return made, made.classifier.atlas, made.classifier.library
+    return archive.read_record(path), classifier, classifier.atlas

@@ -156,4 +156,4 @@ def _pattern_names(path: Path, stamp: tuple[int, ...], notes: tuple[Note, ...]) 
     """The file's stamp is part of the cache's key, so a changed file is read again."""
     if not (notes or any(entry.findings for entry in archive.read_entries(path))):
         return set()  # and reading the classifier is slow
-    return set(pattern_names(archive.read(path).classifier, notes).values())
+    return set(pattern_names(archive.read_classifier(path), notes).values())

@@ -119,7 +119,7 @@ def test_two_lesions_go_through_two_visits_from_a_folder_to_pathology(page, serv
     page.keyboard.type("soon")
     page.keyboard.press("Control+Enter")
     expect(refusal(page)).to_contain_text("the date 'soon' is not understood")
-    page.get_by_label("Review date").fill("3 months")
+    page.get_by_label("Review date").fill("4 months")
     shoot(page, "signing")
     page.keyboard.press("Control+Enter")
     expect(page.get_by_role("button", name="Image 2 of 2")).to_be_visible()

@@ -88,7 +88,7 @@ def build(frame: Frame, state: Literal["draft", "earlier"]) -> None:
         return station.notice(said), uuid.uuid4().hex
 
     outputs = [version, review, button]
-    frame.show(["commission" if state == "draft" else "versions"], show, outputs, answer=trouble)
+    frame.show_afterwards("commission" if state == "draft" else "versions", show, outputs, trouble)
     asked = [frame.task, frame.mix, version]
     station.on([version.input], show, asked, outputs, answer=trouble, typing=True)
     station.on(

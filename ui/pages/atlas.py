@@ -29,7 +29,7 @@ def build(station: Station, blocks: gr.Blocks) -> None:
                 pattern = gr.Textbox(
                     label="Pattern", placeholder="Click one, or type P7", elem_id="picked"
                 )
-                words = gr.Textbox(label="Name", placeholder="A finding, or hair, ruler, ink")
+                words = gr.Textbox(label="Name", placeholder="A finding, or hair or ink")
                 buttons = {act: gr.Button(text, size="md") for act, text in ACTS.items()}
                 notice = answer_block()
 

@@ -25,7 +25,7 @@ def build(station: Station, blocks: gr.Blocks) -> None:
             )
             start = gr.Button("Judge these files", variant="primary", elem_classes="needs-tray")
             notice = answer_block()
-        with gr.Column(scale=3):
+        with gr.Column(scale=3, min_width=520):
             trouble = answer_block()
             table = block()
             page = chooser("page")

@@ -50,6 +50,17 @@ class Frame:
         """Call `handler(session, task, mix)` when one of these tabs is open and out of date."""
         self._parts.append(_Part(tabs, handler, outputs, answer))
 
+    def show_afterwards(
+        self, tab: str, handler: Callable[..., Any], outputs: Sequence[Any], answer: gr.HTML
+    ) -> None:
+        """Like `show`, for a part that may take seconds, which the rest must not wait for."""
+
+        def if_open(session: Session, open_tab: str, task: str, mix: str) -> Any:
+            return handler(session, task, mix) if open_tab == tab else gr.skip()
+
+        given = [self.open_tab, self.task, self.mix]
+        self.station.on([self._drawn.change], if_open, given, outputs, answer=answer, typing=True)
+
     @property
     def outputs(self) -> list[Any]:
         """All that `draw` may change."""

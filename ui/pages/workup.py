@@ -62,7 +62,7 @@ class _Page:
         with gr.Row():
             self.save = gr.Button("Save", variant="primary", min_width=100, elem_classes="once")
             self.skip = gr.Button("Skip", min_width=100, elem_classes="once")
-            self.sign_off = gr.Button("Go to sign-off", min_width=130)
+            self.sign_off = gr.Button("Go to sign-off", min_width=160)
 
     def _more_entries(self) -> None:
         with gr.Accordion("Add another result", open=False):
