@@ -92,7 +92,8 @@ def _serving(side: Side) -> Iterator[str]:
 
 
 def _judge(page: Page, title: str, choice: str, file: Path) -> float:
-    page.goto("/", wait_until="networkidle")
+    page.goto("/")
+    page.locator("[data-took]").wait_for(state="attached")  # the tasks are in their order
     page.get_by_label(title).check()
     page.get_by_label(choice).check()
     upload(page, file.name, file.read_bytes())
