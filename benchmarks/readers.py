@@ -64,7 +64,10 @@ def held_out() -> Task:
     task = record.task
     for visits in sets:
         needed = [each for each in sets if visits.readers[: len(each.readers)] == each.readers]
-        judged = set_thresholds(record, needed, task.limits)[1]
+        if visits.readers[0] != "dermoscopy":  # a record always has the main picture's thresholds
+            needed += [each for each in sets if each.readers == ("dermoscopy",)]
+        everyone = set_thresholds(record, needed, task.limits)[1]
+        judged = [visit for visit in everyone if visit.readers[0] == visits.readers[0]]
         truth = [visit.label for visit in judged]
         scores = [task.within(visit.class_scores) for visit in judged]
         print(f"Held out, {' + '.join(visits.readers)}: {leanings(task, outcomes(truth, scores))}")
