@@ -75,9 +75,9 @@ def compare(task: TaskOption, version: Number = None, mix: MixOption = None) -> 
     """Set a version beside the one in force; by default the latest."""
     from appliance.cli.console import LISTED, say, table
     from appliance.committee.comparison import compare_versions
-    from appliance.committee.forecast import read_mix
+    from appliance.committee.forecast import read_typed_mix
 
-    found = compare_versions(store_for(task).home, task, version, read_mix(mix or ()))
+    found = compare_versions(store_for(task).home, task, version, read_typed_mix(*mix or ()))
     table(found.figures[0], found.figures[1:])
     say(f"\n{found.summary}")
     if found.changes:

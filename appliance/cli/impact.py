@@ -31,11 +31,11 @@ def impact(
     from appliance import api
     from appliance.cli import console
     from appliance.committee import answers
-    from appliance.committee.forecast import read_mix
+    from appliance.committee.forecast import read_typed_mix
     from appliance.config.tasks import load_task
 
     home = sealed_settings().home
-    found = api.impact(task, read_mix(mix or ()), version=version)
+    found = api.impact(task, read_typed_mix(*mix or ()), version=version)
     columns = [found.by(column).column for column in by or ()]
     if not load_task(home, task).differs_only_in_codes(found.record.task_in_file):
         console.warn("The task's file has changed since, so this version no longer applies.")

@@ -135,10 +135,10 @@ def _meant(task: Task, tallies: Sequence[Tally], name: str, part: float) -> list
     return meant
 
 
-def read_mix(entries: Iterable[str]) -> dict[str, float]:
-    """Read entries such as "melanoma=0.05" and "bcc = 10%"."""
+def read_typed_mix(*lines: str) -> dict[str, float]:
+    """Read lines such as "melanoma=0.05, bcc = 10%". A comma before a digit is a decimal one."""
     mix = {}
-    for entry in entries:
+    for entry in filter(str.strip, re.split(r"[;\n]|,(?!\d)", "\n".join(lines))):
         name, _, part = (text.strip() for text in entry.rpartition("="))
         if not name:
             raise Refused(f"Write '{entry[:60]}' as a diagnosis and its share: melanoma=5%.")
@@ -146,11 +146,6 @@ def read_mix(entries: Iterable[str]) -> dict[str, float]:
             raise Refused(f"The mix gives {name[:60]} two shares.")
         mix[name] = read_share(part)
     return mix
-
-
-def read_typed_mix(text: str) -> dict[str, float]:
-    """Read a whole mix from one line. A comma before a digit is a decimal one."""
-    return read_mix(filter(str.strip, re.split(r"[;\n]|,(?!\d)", text)))
 
 
 def read_share(text: str) -> float:

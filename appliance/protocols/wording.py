@@ -15,7 +15,7 @@ from appliance.domain import (
     ranked,
 )
 from appliance.domain.base import with_notes
-from appliance.protocols.stances import JOIN, neither_leads
+from appliance.protocols.stances import JOIN
 from appliance.vision.exhibits.checks import SLIGHT
 from appliance.vision.exhibits.wording import commonness, fold, listed, mention
 
@@ -26,6 +26,7 @@ OUTLINES = {
 }
 WORTH_NAMING = 0.05  # the share from which the diagnoses outside the task are in the differential
 ADJUSTMENT = "an adjustment to this hospital's confirmed cases"
+UNPROVEN = "since no gain has been shown on this hospital's own cases"
 NOTABLE = 0.3  # log-odds, below which that adjustment is not mentioned
 OUTCOMES = {
     True: "It stands.",
@@ -51,14 +52,10 @@ def scored(task: Task, label: str, scores: Scores, neither: float | None) -> str
 
 def first_two(task: Task, scores: Scores, neither: float | None) -> str:
     """The two likeliest with their shares. Either may be the diagnoses outside the task."""
-    first, second = (scored(task, name, scores, neither) for name in ranked(scores)[:2])
-    if neither is None:
-        return f"{first} over {second}"
-    outside = f"{OUTSIDE} ({percent(neither)})"
-    if neither_leads(scores, neither):
-        return f"{outside} over {first}"
-    outside_is_second = neither > scores[ranked(scores)[1]] * (1 - neither)
-    return f"{first} over {outside if outside_is_second else second}"
+    shares = {task.label(name).title: s * (1 - (neither or 0)) for name, s in scores.items()}
+    shares |= {} if neither is None else {OUTSIDE: neither}
+    (first, high), (second, low) = ((name, percent(shares[name])) for name in ranked(shares)[:2])
+    return f"{first} ({high}) {'only just over' if high == low else 'over'} {second} ({low})"
 
 
 def held(task: Task, stance: Stance) -> str:
@@ -116,7 +113,7 @@ def _details(task: Task, context: Context, move: Move) -> str:
     site = context.site and context.site.replace("_", " ")
     subject = with_notes("The details", [age, context.sex, site], ", ")
     if not move.counts:
-        return f"{subject} carry no weight at this hospital."
+        return f"{subject} do not count, {UNPROVEN}."
     first, second = (task.label(name).title for name in (move.label, move.against))
     if abs(move.log_odds) < SLIGHT:
         return f"{subject} do not tip the balance between {first} and {second}."
@@ -204,7 +201,7 @@ def moved(task: Task, moves: Sequence[Move]) -> str:
     said = f"Between {first} and {second}, the odds are moved {', and '.join(sides)}."
     for each in moves:
         if not each.counts and each.reader != DETAILS:  # the generalist has said that
-            said += f" The {each.reader} carries no weight at this hospital."
+            said += f" The {each.reader} does not count, {UNPROVEN}."
     return said
 
 

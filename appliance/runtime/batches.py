@@ -1,4 +1,4 @@
-"""Runs the main encoder on several images a call, which is quicker on a GPU."""
+"""Runs the main encoder on several images a call, to keep a GPU busy."""
 
 from collections import deque
 from collections.abc import Sequence

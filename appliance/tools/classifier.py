@@ -2,6 +2,7 @@
 
 from scipy.special import softmax
 
+from appliance.decision.rule import outside_score
 from appliance.domain import Item, ranked
 from appliance.runtime.services import Services
 from appliance.tools.look import Look, Result
@@ -16,7 +17,9 @@ def run(look: Look, services: Services) -> Result:
         Item(name=look.task.label(name).title, score=look.scores[name], source=source)
         for name in ranked(look.scores)
     ]
-    summary = f"{_listed(items[:3])} ({source})."
+    # In words, as on the page's bars, a share is among all diagnoses and not only the task's.
+    within = 1 - outside_score(look.task, look.class_scores)
+    summary = f"{_listed(items[:3], within)} ({source})."
     for name in services.settings.classifiers:
         model = services.models.image_model(name, "classifier")
         logits = model.classify(look.case.picture.image)
@@ -37,5 +40,6 @@ def _title(look: Look, name: str) -> str:
     return label.title if label else name
 
 
-def _listed(items: list[Item]) -> str:
-    return ", ".join(f"{item.name} {min(max(item.score or 0, 0.01), 0.99):.0%}" for item in items)
+def _listed(items: list[Item], scale: float = 1) -> str:
+    shares = ((item.name, scale * (item.score or 0)) for item in items)
+    return ", ".join(f"{name} {min(max(share, 0.01), 0.99):.0%}" for name, share in shares)

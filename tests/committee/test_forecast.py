@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from appliance.committee.forecast import Tally, forecast, mix_of, read_mix
+from appliance.committee.forecast import Tally, forecast, mix_of, read_typed_mix
 from appliance.domain import Refused
 from appliance.metrics.estimate import paired_difference
 from appliance.metrics.performance import Rate
@@ -24,7 +24,7 @@ TALLIES = [
 
 
 def test_the_figures_are_those_that_a_calculator_gives(task):
-    found = forecast(TALLIES, mix_of(task, TALLIES, read_mix(["Malignant melanoma = 10%"])))
+    found = forecast(TALLIES, mix_of(task, TALLIES, read_typed_mix("Malignant melanoma = 10%")))
     assert found.mix == pytest.approx({"melanoma": 0.1, "bcc": 0.3, "nevus": 0.6})
     assert (found.spared.value, found.missed.value) == pytest.approx((300, 4))
     assert found.routine_wrong.value == pytest.approx(4 / 304)
@@ -40,7 +40,12 @@ def test_the_figures_are_those_that_a_calculator_gives(task):
     nested = mix_of(task, TALLIES, {"serious": 0.1, "melanoma": 0.02})
     assert nested == pytest.approx({"melanoma": 0.02, "bcc": 0.08, "nevus": 0.9})
     assert mix_of(task, TALLIES, {}) == {"melanoma": 0.25, "bcc": 0.25, "nevus": 0.5}
-    assert mix_of(task, TALLIES, read_mix(["serious=0,1"]))["bcc"] == pytest.approx(0.05)
+    assert read_typed_mix("melanoma=0,2,bcc=10%", "scc=1%") == {
+        "melanoma": 0.2,
+        "bcc": 0.1,
+        "scc": 0.01,
+    }
+    assert mix_of(task, TALLIES, read_typed_mix("serious=0,1"))["bcc"] == pytest.approx(0.05)
 
 
 def test_where_nothing_is_called_routine_no_rate_is_made_up(task):
@@ -65,7 +70,7 @@ def test_where_nothing_is_called_routine_no_rate_is_made_up(task):
 )
 def test_a_mix_that_cannot_be_is_refused_in_words(task, entries, message):
     with pytest.raises(Refused, match=message):
-        mix_of(task, TALLIES, read_mix(entries))
+        mix_of(task, TALLIES, read_typed_mix(*entries))
 
 
 @pytest.mark.parametrize("shares", [(0.3, 0.3, 0.4), (0.01, 0.05, 0.94)])
