@@ -24,7 +24,7 @@ class Learnt(NamedTuple):
     """The cases of a commissioning, in brief."""
 
     tables: set[str]  # the imported ones
-    patients: set[tuple[str, str | None]]  # each label and patient that counts toward a limit
+    patients: set[tuple[str, str | None]]  # each label and patient with the main picture
 
 
 @dataclass(frozen=True)
@@ -130,5 +130,9 @@ def _learnt(path: Path, *_stamp: int) -> Learnt:
     entries = archive.read_entries(path)
     return Learnt(
         {entry.table for entry in entries if entry.role == "imported"},
-        {(entry.label, entry.group) for entry in entries if entry.role == "own"},
+        {
+            (entry.label, entry.group)
+            for entry in entries
+            if entry.role == "own" and not entry.reader
+        },
     )

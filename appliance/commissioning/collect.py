@@ -208,6 +208,7 @@ def collect(
         first = next(reasons, "There are no cases.")
         raise SetupError(f"No image could be used. {first}")
     usable = _without_duplicates(_without_overlap(found, left_out), left_out, progress)
+    usable = _without_conflicts(usable, left_out)
     usable = _typed_by_look(services, keys[recipes[0]], usable, left_out)
     return Collection(services, task, _of_fitted_readers(task, usable, left_out), left_out)
 
@@ -373,6 +374,21 @@ def _without_overlap(found: list[Candidate], left_out: dict[str, list[str]]) -> 
         if more := recorded.get(case.entry.digest) or recorded.get(case.entry.isic_id):
             findings = more | case.entry.findings
             kept[place] = replace(case, entry=case.entry.replace(findings=findings))
+    return kept
+
+
+def _without_conflicts(found: list[Candidate], left_out: dict[str, list[str]]) -> list[Candidate]:
+    """Leave out each visit whose pictures have different labels, since one of them must be wrong."""
+    labels = defaultdict(set)
+    for case in found:
+        labels[case.entry.visit or case.entry.digest, case.entry.group].add(case.entry.label)
+    kept = []
+    for case in found:
+        entry = case.entry
+        if len(labels[entry.visit or entry.digest, entry.group]) > 1:
+            left_out["one lesion under conflicting labels"].append(f"{case.name} ({entry.label})")
+        else:
+            kept.append(case)
     return kept
 
 

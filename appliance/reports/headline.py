@@ -42,7 +42,7 @@ def headline(result: Assessment, task: Task | None) -> Headline:
             advice = "Every diagnosis that is still possible is serious."
             return Headline("serious", f"Serious, most like {likeliest.title}", advice)
         if result.triage == "routine" and not result.cannot_rule_out:
-            advice = "Every diagnosis that is still possible is routine."
+            advice = "The serious diagnoses score low enough to be ruled out."
             return Headline("routine", f"Routine, most like {likeliest.title}", advice)
         if likeliest.serious:
             when = "today" if likeliest.urgency == "urgent" else "soon"

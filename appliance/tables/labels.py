@@ -278,7 +278,7 @@ def _sum_up_visits(cases: list[Labelled], summary: TableSummary) -> None:
     if differing:
         summary.notices.append(
             f"Rows that give an earlier row's lesion another label on the same day: "
-            f"{len(differing)}, from line {differing[0].line}."
+            f"{len(differing)}, from line {differing[0].line}. A commissioning leaves such lesions out."
         )
 
 

@@ -10,13 +10,16 @@ from PIL import Image
 
 import appliance
 from appliance.commissioning import archive, refit
+from appliance.commissioning.collect import collect
 from appliance.commissioning.conclusions import conclusions
+from appliance.commissioning.encoders import candidate_recipes
 from appliance.commissioning.report import commissioning_report
+from appliance.commissioning.run import table_cases
 from appliance.domain import Case, Context, Limits, Picture, SetupError
 from appliance.domain.task import Question
 from appliance.evaluation.synthetic import draw
 from appliance.pipeline import Pipeline
-from tests.support import judge_visit
+from tests.support import judge_visit, quiet
 
 TASK = "melanoma-vs-nevus"
 SHAPES = {"melanoma": "ragged", "nevus": "smooth"}
@@ -203,3 +206,15 @@ def test_a_photograph_from_a_camera_with_too_few_cases_is_set_aside_as_that(made
     pipeline = Pipeline(services, TASK, "tools", lambda *_: replace(made, other_classifiers=others))
     kept, aside = judge_visit(pipeline, [case("nevus", "dermoscopy"), case("nevus", "photograph")])
     assert kept.validated and [doubt.code for doubt in aside.set_aside] == ["not_commissioned"]
+
+
+def test_a_lesion_whose_pictures_have_different_labels_is_left_out(services, task, tmp_path):
+    table = write_visits(tmp_path / "confirmed", range(4))
+    table.write_text(
+        table.read_text().replace("photograph/2.png,nevus", "photograph/2.png,melanoma")
+    )
+    cases = table_cases(table, task, None, None, False)
+    recipes = candidate_recipes(services.settings, task)
+    found = collect(services, task, recipes, cases, (), quiet)
+    assert len(found.left_out["one lesion under conflicting labels"]) == 2
+    assert sorted(case.entry.file for case in found.cases) == ["0.png", "1.png", "3.png"]

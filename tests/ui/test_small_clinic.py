@@ -74,7 +74,9 @@ def test_a_triage_shows_unless_it_would_reassure_where_the_site_cannot(page, ser
     result = result.model_copy(update=DEFERRED | {"triage": "routine", "turns": (said,)})
     rewrite(server, number, result)
     open_case(page, number)
-    expect(page.get_by_text("Every diagnosis that is still possible is routine")).to_be_visible()
+    expect(
+        page.get_by_text("The serious diagnoses score low enough to be ruled out")
+    ).to_be_visible()
     page.goto("/worklist")
     row = page.get_by_role("row", name=f"#{number} ")
     expect(row).to_contain_text("Routine, most like smooth shape")
