@@ -102,10 +102,10 @@ def _gap(task: Task, attribute: str, measured: Fairness) -> tuple[float, str]:
     first, *others = positives(task)
     sought = "a serious diagnosis" if others else task.label(first).title
     errors = {
-        f"it wrongly leans to {sought}": {
+        f"it wrongly ranks {sought} first": {
             name: (g.false_positive.count, g.false_positive.of) for name, g in groups.items()
         },
-        f"it fails to lean to {sought}": {
+        f"it fails to rank {sought} first": {
             name: (g.true_positive.of - g.true_positive.count, g.true_positive.of)
             for name, g in groups.items()
         },
@@ -118,7 +118,8 @@ def _gap(task: Task, attribute: str, measured: Fairness) -> tuple[float, str]:
             count, of = counts[worst]
             sentence = (
                 f'Where {attribute} is "{worst}", {error} in {count} of {of} cases '
-                f'({rates[worst]:.0%}), against {rates[best]:.0%} where it is "{best}".'
+                f'({rates[worst]:.0%}), against {rates[best]:.0%} where it is "{best}". '
+                "The difference is probably real."
             )
             found.append((rates[worst] - rates[best], sentence))
     return max(found)
@@ -149,6 +150,8 @@ def _promise(title: str, bound: Bound) -> str:
 def _consequence(record: CalibrationRecord, label: Label, rule: Rule) -> str:
     if label.name in rule.unsupported:
         return "it is never suggested"
+    if not label.serious and sum(not each.serious for each in record.task.labels) > 1:
+        return "nothing is suggested, unless another routine diagnosis gets enough cases first"
     others = [other.title for other in record.task.labels if other != label]
     blocked = f"{others[0]} is never" if len(others) == 1 else "no other diagnosis is"
     return f"{label.title} is never ruled out, so {blocked} suggested"

@@ -1,5 +1,6 @@
 """New visit: the images of one lesion, a task, and what is known of the patient."""
 
+from datetime import date
 from typing import Any
 
 import gradio as gr
@@ -74,9 +75,12 @@ def build(station: Station, blocks: gr.Blocks) -> None:
         }
 
     def _next_visit(number: int) -> dict[Any, Any]:
-        """Only what lasts. The age, the history and the scale are that visit's own."""
+        """Only what lasts. The history and the scale are that visit's own."""
         earlier = visits.find(store, number)
-        context = earlier.context.replace(age=None, history=None)
+        age, then = earlier.context.age, earlier.filing.taken or date.today()
+        years_since = (date.today() - then).days // 365
+        age = None if age is None or earlier.filing.born else age + years_since
+        context = earlier.context.replace(age=age, history=None)
         filed = earlier.filing.replace(taken=None)
         offered = {task: earlier.task} if earlier.task in [name for _, name in task.choices] else {}
         return patient.showing(context, filed) | offered

@@ -2,7 +2,7 @@
 
 import calendar
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, replace
 from datetime import date, timedelta
 from functools import partial
@@ -11,10 +11,11 @@ from typing import Any, get_args
 import gradio as gr
 
 from appliance.clinic.accounts.users import User
-from appliance.clinic.records import reviews, worklist
-from appliance.domain import OTHER, Refused
+from appliance.clinic.records import diagnoses, reviews, worklist
+from appliance.domain import OTHER, Refused, Task, plain
 from appliance.domain.review import Plan, Review, ReviewKind
 from appliance.tables import values
+from appliance.tables.meaning import LabelReader
 from appliance.ui.case_view import CaseView
 from appliance.ui.desk import Draft
 from appliance.ui.station import Session, Station, answer_block
@@ -28,7 +29,10 @@ class DiagnosisFields:
 
     def __init__(self, label: str, note: str) -> None:
         with gr.Row():
-            self.choice = gr.Dropdown([], label=label, scale=3, min_width=150)
+            # Without custom values, Gradio would silently put the earlier choice back.
+            self.choice = gr.Dropdown(
+                [], label=label, allow_custom_value=True, scale=3, min_width=150
+            )
             self.other = gr.Textbox(
                 "",
                 label="Its name",
@@ -43,13 +47,31 @@ class DiagnosisFields:
         self.emptied: dict[Any, Any] = {self.choice: None, self.other: "", self.note: ""}
 
     def wire(self, station: Station) -> None:
-        def offer_name(_: Session, label: object) -> gr.Textbox:
-            return gr.Textbox(visible=label == OTHER)
+        def settle(session: Session, chosen: object) -> dict[Any, Any]:
+            """Turn what was typed into one of the list, or else empty the field."""
+            text = str(chosen or "")
+            view = CaseView(station, session.user, session.case_number)
+            if text in ("", REJECT, *(name for _, name in view.diagnoses)):
+                return {self.other: gr.Textbox(visible=text == OTHER)} | (
+                    {} if text else {self.trouble: gr.skip()}  # it may say why the field is empty
+                )
+            if label := typed_diagnosis(text, view.tasks):
+                return {self.choice: label}
+            said = f'"{text[:80]}" is not one diagnosis of the list. Choose one, or "another diagnosis".'
+            return {self.choice: None, self.trouble: station.notice(said)}
 
         changed = [self.choice.change]
-        station.on(
-            changed, offer_name, [self.choice], [self.other], answer=self.trouble, typing=True
-        )
+        outputs = [self.choice, self.other]
+        station.on(changed, settle, [self.choice], outputs, answer=self.trouble, typing=True)
+
+
+def typed_diagnosis(text: str, tasks: Sequence[Task]) -> str | None:
+    """The label that a synonym such as "BCC" means, or the only one whose title has this part."""
+    for task in tasks:
+        if (label := diagnoses.interpret(LabelReader(task), text).label) != OTHER:
+            return label
+    found = [each.name for each in reviews.labels_of(tasks) if plain(text) in plain(each.title)]
+    return found[0] if len(found) == 1 else None
 
 
 class SignForm:
@@ -129,7 +151,7 @@ class SignForm:
             [field.change for field in self.fields],
             self._keep,
             self.fields,
-            answer=self.diagnosis.trouble,
+            answer=answer_block(),
             typing=True,
         )
 

@@ -32,7 +32,7 @@ addEventListener("keydown", (event) => {
   action?.();
 });
 
-// In a list, typing replaces the name, and Tab takes the match as Enter does.
+// In a list, typing replaces the name that is there.
 (() => {
   let typedIn;
   addEventListener("focusout", () => { typedIn = undefined; });
@@ -41,8 +41,6 @@ addEventListener("keydown", (event) => {
     const { key, target } = event;
     if (target.role !== "combobox") return;
     if (key.length === 1 && target !== typedIn) target.select();
-    if (key !== "Tab") return;
-    event.stopPropagation(); // Gradio would open the list again after the focus has left
-    if (target === typedIn) document.querySelector("[role=option].active")?.dispatchEvent(new MouseEvent("mousedown", { bubbles: true }));
+    if (key === "Tab") event.stopPropagation(); // Gradio would open the list again after the focus has left
   }, true);
 })();
