@@ -28,6 +28,7 @@ class CaseView:
             is_open = bool(job and job.state in ("queued", "running"))
             self.busy = is_open or judging.is_busy(db, visit.number)
             self.stranger = visits.why_doubtful(db, visit)
+            self.previous = visits.before(db, visit)
             self.twins = visits.with_same_file(db, visit)
         self.station = station
         self.case = next((each for each in visit.images if each.id == number), visit.lead)

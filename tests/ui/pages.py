@@ -37,12 +37,12 @@ def refusal(page):
     return page.get_by_role("alert").filter(has_text="Not done")
 
 
-def judged(server, protocol="tools", task=DEMO, image=None, patient=None, **filed):
+def judged(server, protocol="tools", task=DEMO, image=None, patient=None, age=None, **filed):
     """A new case's number and result."""
     with server.store.write() as db:
         order, image = Order("reader", "workstation", task, protocol), image or draw("ragged", 1000)
         number = cases.add(
-            db, order, "drawn.png", png(image), Context(group=patient), Filing(**filed)
+            db, order, "drawn.png", png(image), Context(group=patient, age=age), Filing(**filed)
         )
     return number, wait_for(lambda: cases.find(server.store, number).assessment)
 

@@ -5,7 +5,7 @@ import math
 import re
 import shutil
 from contextlib import contextmanager
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
 
 import pytest
@@ -247,7 +247,7 @@ def test_a_refusal_is_shown_and_what_was_typed_is_kept(page, server):
     page.goto(f"/case?id={number}")
     page.get_by_label("Note").fill("Typed with care")
     choose(page, "Your diagnosis", "another diagnosis")
-    expect(page.locator("#sign")).to_have_text("Choose a diagnosis to sign")
+    expect(page.locator("#sign")).to_have_text("Type its name to sign")
     page.goto(f"/patient?id={number}")
     page.go_back()
     expect(page.get_by_label("Its name").first).to_be_visible()
@@ -417,3 +417,14 @@ def test_a_visit_says_that_another_id_has_the_same_name_and_birth_date(page, ser
     judged(server, image=draw("smooth", 71), patient="T1", **person)
     open_case(page, judged(server, image=draw("smooth", 72), patient="T2", **person)[0])
     expect(page.get_by_text("Patient T1 has the same name and birth date")).to_be_visible()
+
+
+def test_a_lesions_next_visit_has_the_age_now_and_leads_to_the_one_before(page, server):
+    lesion = {"patient": "T3", "lesion": "A"}
+    taken = date.today() - timedelta(800)
+    first, _ = judged(server, image=draw("smooth", 73), age=30, taken=taken, **lesion)
+    open_case(page, judged(server, image=draw("smooth", 74), taken=date.today(), **lesion)[0])
+    page.get_by_role("link", name=f"Compare with {taken}").click()
+    expect(page.get_by_role("heading", name="What changed")).to_be_visible()
+    page.goto(f"/?again={first}")
+    expect(page.get_by_label("Age", exact=True)).to_have_value("32")

@@ -220,7 +220,7 @@ def test_an_emergency_gets_its_red_flag_and_no_unqualified_diagnosis(page, serve
     expect(table(page, "The record")).to_contain_text("Raised, at 480")
     page.reload()
     expect(page.get_by_label("troponin")).to_have_value("Raised, at 480")
-    expect(page.get_by_text("has not passed the medical exam")).to_be_visible()
+    expect(page.get_by_text("own test of medical knowledge")).to_be_visible()
     assert "%" not in page.locator("body").inner_text()
     shoot(page, "workup-emergency")
     page.get_by_role("link", name="Work-up").click()

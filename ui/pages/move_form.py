@@ -30,7 +30,7 @@ class MoveForm:
                 "<h2>Move to another patient or lesion</h2>"
                 '<p class="quiet">Say whose it is. A visit takes its signature and pathology result along. '
                 "Another patient gets nothing of this one's "
-                "details. For another person who has the same ID, give who issued theirs.</p>"
+                "details. If two people have the same ID, fill in &quot;ID issued by&quot;.</p>"
             )
             self.warning = block()
             self.fields = DetailFields(

@@ -11,6 +11,6 @@ setInterval(() => {
   const act = form.matches(".folded") ? "Replace the signature with" : "Sign";
   // While the list is open, the box may hold half a name and the form another diagnosis.
   button.inert = Boolean(form.querySelector("[role=combobox][aria-expanded=true]:focus"));
-  const text = diagnosis && !button.inert ? `${act}: ${signed}` : "Choose a diagnosis to sign";
+  const text = diagnosis && !button.inert ? `${act}: ${signed}` : chosen && !button.inert ? "Type its name to sign" : "Choose a diagnosis to sign";
   if (button.textContent !== text) button.textContent = text;
 }, 30);

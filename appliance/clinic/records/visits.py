@@ -223,6 +223,15 @@ def of_patient(db: Db, visit: Visit) -> list[Visit]:
     return earlier + [load(db, number) for number in numbers]
 
 
+def before(db: Db, visit: Visit) -> tuple[int, str] | None:
+    """The number and date of the lesion's previous visit with a picture, if it has one."""
+    query = """SELECT id, taken FROM visits WHERE lesion = ?1 AND (taken, id) < (?2, ?3)
+        AND EXISTS (SELECT 1 FROM cases WHERE visit = visits.id AND digest IS NOT NULL)
+        ORDER BY taken DESC, id DESC LIMIT 1"""
+    row = db.execute(query, (visit.lesion, str(visit.filing.taken), visit.number)).fetchone()
+    return (row["id"], row["taken"]) if row else None
+
+
 def why_doubtful(db: Db, visit: Visit) -> str | None:
     """Say why a visit's identity waits for a person. None if it does not."""
     return visit.doubt and identity.explain(db, visit.doubt, visit.context, visit.filing)
