@@ -96,6 +96,8 @@ class CaseView:
 
     @cached_property
     def argument(self) -> ArgumentView:
+        if self.is_wrong_kind:  # its marks would mean no more than its scores
+            return ArgumentView(self.task, None, ())
         stored = self.result.turns if self.result else ()
         turns = [Turn.model_validate_json(line) for line in self._spoken] or stored
         others = [each.assessment for each in self.visit.images if each.id != self.case.id]

@@ -118,8 +118,7 @@ def _gap(task: Task, attribute: str, measured: Fairness) -> tuple[float, str]:
             count, of = counts[worst]
             sentence = (
                 f'Where {attribute} is "{worst}", {error} in {count} of {of} cases '
-                f'({rates[worst]:.0%}), against {rates[best]:.0%} where it is "{best}". '
-                "The difference is probably real."
+                f'({rates[worst]:.0%}), against {rates[best]:.0%} where it is "{best}".'
             )
             found.append((rates[worst] - rates[best], sentence))
     return max(found)

@@ -141,8 +141,14 @@ def _missed_wordings(impact: Impact) -> list[str]:
 
 
 def typed_mix(impact: Impact) -> str:
-    """The shares that were typed in, as they were understood."""
-    return ", ".join(f"{name} {percentage(part)}" for name, part in impact.typed_mix.items())
+    """The shares that were typed in, as they were understood, and what follows from them."""
+    shares = ", ".join(f"{name} {percentage(part)}" for name, part in impact.typed_mix.items())
+    if not shares or "serious" in impact.typed_mix:
+        return shares
+    return (
+        f"{shares}. Any other diagnoses fill the rest as among the confirmed cases, so "
+        f"{impact.forecast.truly_serious.visits / PER:.0%} of the visits are serious"
+    )
 
 
 def _intervals(impact: Impact) -> str:
@@ -186,7 +192,12 @@ def _worst(impact: Impact) -> list[str]:
     columns = [each for each in impact.subgroups if not each.restates_diagnosis]
     if not columns:
         return ["The table has no column, such as age, sex or skin type, that could show this."]
-    real, by_chance = gaps(impact.record), list[str]()
+    real, by_chance = list[str](), list[str]()
+    if in_ranking := gaps(impact.record):
+        meaning = (
+            "That is beyond chance. It is not a rate of misses: an unsure visit is handed back."
+        )
+        real.append(" ".join([*in_ranking, meaning]))
     most_missed = [each.most_missed for each in columns if each.most_missed]
     least_spared = [each.least_spared for each in columns if each.least_spared]
     for found, wording in ((most_missed, _missed_more), (least_spared, _spared_less)):

@@ -51,6 +51,8 @@ class Comparison:
 
     @property
     def summary(self) -> str:
+        if not self.shared:
+            return "No confirmed case was tested under both versions, so none can be compared."
         counts = Counter(change.effect for change in self.changes)
         parts = ", ".join(f"{count} {effect}" for effect, count in counts.items())
         changed = f"{len(self.changes)} of the {self.shared} confirmed cases that both versions judged would change"

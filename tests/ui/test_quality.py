@@ -1,5 +1,6 @@
 """In Chromium: a clinical lead answers the committee, and picks a miss limit."""
 
+import re
 import shutil
 
 import pytest
@@ -28,6 +29,7 @@ def test_a_mix_is_typed_and_a_miss_limit_is_picked_compared_and_approved(page, s
     page.get_by_label("Your clinic's mix").fill("ragged = 2,5%, smooth=97.5%")
     page.keyboard.press("Enter")
     expect(page.get_by_text("Of the 25 serious cases in 1,000 visits")).to_be_visible()
+    expect(page.get_by_text(re.compile("so [23]% of the visits are serious"))).to_be_visible()
     expect(refusal(page)).to_have_count(0)
     page.reload()
     expect(page.get_by_text("Of the 25 serious cases in 1,000 visits")).to_be_visible()

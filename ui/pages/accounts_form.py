@@ -62,7 +62,9 @@ def build(station: Station, blocks: gr.Blocks, people: gr.HTML) -> None:
         return redraw(session) | {password: hand_over(name.strip(), secret)}
 
     def change_role(session: Session, name: str, role: str) -> dict[Any, Any]:
-        users.set_role(store, session.user.name, _chosen(name), role)
+        if _chosen(name).casefold() == session.user.name.casefold():
+            raise Refused("Another administrator must change your own role.")
+        users.set_role(store, session.user.name, name, role)
         said = f"{name} now has the role {role}, and must log in again."
         return redraw(session) | {changed: station.notice(said)}
 

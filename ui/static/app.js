@@ -130,7 +130,8 @@
   document.addEventListener("load", ({ target }) => target.matches?.(".stage img, .crop img") && fit(target), true);
   document.addEventListener("error", ({ target }) => {
     const crop = target.matches?.(".crop img") && target.closest(".crop");
-    if (crop) Object.assign(crop, { className: "crop gone", textContent: "No longer in the library" });
+    if (crop) Object.assign(crop, { className: "crop gone", textContent: target.src.includes("/similar/") ? "No longer in the library" : "No picture" });
+    if (target.matches?.(".stage img")) target.closest(".frame").textContent = "This image cannot be loaded. If a reload does not bring it, tell IT: its file may be missing.";
   }, true);
 
   // A "once" button brings up the next question, which the second of two quick clicks would answer unread.

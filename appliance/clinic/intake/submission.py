@@ -188,7 +188,8 @@ def _of_one_day(uploaded: list[tuple[str, bytes]], filed: Filing) -> Filing:
     """The typed date, or else the day on which the photographs were taken."""
     if filed.width_mm and len(uploaded) > 1:
         raise Refused(
-            'An image width is one image\'s. Leave it empty, and enter each under "Correct details".'
+            "Each image has its own width, so leave the field empty here. Then, on the visit's page, "
+            'choose each image and enter its width under "Correct details".'
         )
     days = sorted({day for _, data in uploaded if (day := day_taken(data, filed.born))})
     if not filed.taken and len(days) > 1:

@@ -240,7 +240,7 @@ def test_a_visit_is_one_patients_and_is_known_on_arrival(store):
 
 
 def test_an_image_width_is_one_images(store):
-    with pytest.raises(Refused, match="one image's"):
+    with pytest.raises(Refused, match="its own width"):
         submit(store, [picture(), picture()], width_mm=20)
     first, _ = add(store), add(store)
     correct(store, first, width_mm=20)
