@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 users_app = typer.Typer(help="Accounts of the workstation.", no_args_is_help=True)
 audit_app = typer.Typer(help="The audit log.", no_args_is_help=True)
+ROLES = "clinician, administrator or auditor."
 Key = Annotated[Path | None, typer.Option(help="The private key of an encrypted backup.")]
 
 
@@ -28,11 +29,15 @@ def open_store(new: bool = False) -> "Store":
     return Store(home)
 
 
+def _in_lower_case(typed: str) -> str:
+    return typed.lower()
+
+
 @users_app.command("add")
 def add_user(
     name: str,
     full_name: Annotated[str, typer.Option(help="As it appears on a signed report.")],
-    role: Annotated[str, typer.Option(help="clinician, administrator or auditor.")] = "clinician",
+    role: Annotated[str, typer.Option(help=ROLES, callback=_in_lower_case)] = "clinician",
 ) -> None:
     """Add a user, and show their one-time password."""
     from appliance.clinic.accounts import users
@@ -62,7 +67,7 @@ def disable(name: str) -> None:
 
 @users_app.command("role")
 def change_role(
-    name: str, role: Annotated[str, typer.Argument(help="clinician, administrator or auditor.")]
+    name: str, role: Annotated[str, typer.Argument(help=ROLES, callback=_in_lower_case)]
 ) -> None:
     """Give a local account another role, and end its sessions."""
     from appliance.clinic.accounts import users

@@ -1,7 +1,6 @@
 """Who did what, as a hash chain. It names cases by number and holds no patient data."""
 
 import json
-import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -17,18 +16,6 @@ from appliance.domain.base import now
 SYSTEM = interfaces.SYSTEM
 CONSOLE = interfaces.CONSOLE
 _ENTRIES = "SELECT *, json_extract(detail, '$.address') AS address FROM audit"
-# What an entry concerns is its record and its details, less hashes, the store's keys and repeats.
-_WORDED = f"""SELECT *, replace(substr(at, 1, 19), 'T', ' ') AS time, ltrim(
-    coalesce(
-        (SELECT printf('visit #%d, image %d', visit, id) FROM cases WHERE id = case_id AND visit != id),
-        'visit #' || case_id, ''
-    ) || coalesce((
-        SELECT group_concat(printf(', %s %s', iif(key = 'name', 'account', key), value), '')
-        FROM json_each(detail) WHERE type IN ('text', 'integer') AND length(value) < 64
-        AND key NOT IN ('address', 'result', 'review', 'report', 'subject', 'commissioning')
-        AND (key, value) != ('visit', coalesce((SELECT visit FROM cases WHERE id = case_id), case_id, 0))
-    ), ''), ', ') AS concerns FROM ({_ENTRIES})"""
-MOST_WORDS = 20  # of a search
 _client: ContextVar[str | None] = ContextVar("client", default=None)
 
 
@@ -61,33 +48,16 @@ def latest(store: Store, count: int) -> list[sqlite3.Row]:
         return db.execute(f"{_ENTRIES} ORDER BY seq DESC LIMIT ?", (count,)).fetchall()
 
 
-def last_of(store: Store, action: str) -> sqlite3.Row | None:
-    """The latest entry with this action."""
-    query = "SELECT * FROM audit WHERE action = ? ORDER BY seq DESC LIMIT 1"
+def last_of(store: Store, action: str, since: int = 0) -> sqlite3.Row | None:
+    """The latest entry with this action, after the entry numbered `since`."""
+    query = "SELECT * FROM audit WHERE action = ? AND seq > ? ORDER BY seq DESC LIMIT 1"
     with store.read() as db:
-        entry: sqlite3.Row | None = db.execute(query, (action,)).fetchone()
+        entry: sqlite3.Row | None = db.execute(query, (action, since)).fetchone()
     return entry
 
 
 def after(db: Db, seq: int, count: int = -1) -> sqlite3.Cursor:
     return db.execute(f"{_ENTRIES} WHERE seq > ? ORDER BY seq LIMIT ?", (seq, count))
-
-
-def search(store: Store, text: str, count: int) -> list[sqlite3.Row]:
-    """The latest entries that show every word of `text`, each with its `time` and `concerns`.
-
-    A number or an address must match whole, so that #1 does not find #12.
-    """
-    words = [
-        f" {word} " if re.fullmatch(r"[\d.]+", word) else word
-        for word in text.replace(",", " ").replace("#", " ").split()[:MOST_WORDS]
-    ]
-    shown = """lower(printf(' %s %s %s %s %s ', time, user, action, address,
-        replace(replace(concerns, ',', ''), '#', '')))"""
-    wanted = " AND ".join([f"instr({shown}, lower(?))"] * len(words)) or "1"
-    query = f"SELECT * FROM ({_WORDED}) WHERE {wanted} ORDER BY seq DESC LIMIT ?"
-    with store.read() as db:
-        return db.execute(query, (*words, count)).fetchall()
 
 
 def as_lines(entries: Iterable[sqlite3.Row]) -> str:

@@ -3,6 +3,7 @@
 import logging
 import socket
 import ssl
+from collections.abc import Callable
 from typing import Any
 
 from appliance.config import tls
@@ -21,7 +22,7 @@ class Listening(ssl.SSLContext):
         return super().wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
 
 
-def shake_hands(event: Any) -> None:
+def shake_hands(event: Any, refused: Callable[[str, str], None]) -> None:
     """Do the TLS handshake in the connection's own thread, before anything is read from it."""
     link = event.assoc.dul.socket.socket
     link.settimeout(HANDSHAKE_SECONDS)
@@ -32,6 +33,7 @@ def shake_hands(event: Any) -> None:
         if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
             why = tls.failure(error)
             log.warning("A DICOM caller at %s was refused: TLS failed (%s).", event.address[0], why)
+            refused(event.address[0], "TLS failed")
         link.close()
 
 

@@ -98,7 +98,7 @@ def test_a_report_goes_only_to_the_archive_that_was_named(store, files, theirs, 
     entity, seen, pacs = AE("ORTHANC"), [], link(files["reader"], free_port(), host)
     entity.add_supported_context(PDF)
     handlers = [
-        (evt.EVT_CONN_OPEN, dicom_network.shake_hands),
+        (evt.EVT_CONN_OPEN, dicom_network.shake_hands, [lambda *_: None]),
         (evt.EVT_C_STORE, lambda event: seen.append(event) or 0),
     ]
     context = dicom_network.for_listening(DicomTls(**files[theirs]))

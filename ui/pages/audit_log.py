@@ -8,7 +8,7 @@ import gradio as gr
 from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse, Response, StreamingResponse
 
-from appliance.clinic import audit
+from appliance.clinic import audit, audit_search
 from appliance.ui.station import Session, Station, answer_block, block
 
 # Numbers of entries.
@@ -36,11 +36,11 @@ def build(station: Station, looks: list[Any]) -> None:
     def latest(session: Session, text: object) -> Any:
         if session.user.role == "clinician" or str(text or "").strip():
             return gr.skip()
-        entries = audit.search(station.store, "", LATEST)
+        entries = audit_search.search(station.store, "", LATEST)
         return station.render("audit", entries=entries, title="The latest entries")
 
     def search(_: Session, text: object) -> str:
-        if not (entries := audit.search(station.store, str(text or ""), FOUND)):
+        if not (entries := audit_search.search(station.store, str(text or ""), FOUND)):
             return station.notice("No entry has all of these words.")
         return station.render("audit", entries=entries, title=f"The latest {len(entries)} found")
 

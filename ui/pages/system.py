@@ -5,9 +5,9 @@ from typing import Any, get_args
 import gradio as gr
 
 from appliance import __version__
-from appliance.clinic import audit
 from appliance.clinic.delivery import deliveries
 from appliance.clinic.jobs import job_queue
+from appliance.clinic.operations.backup import last_backup
 from appliance.runtime.egress import is_sealed
 from appliance.runtime.marks import Skill
 from appliance.runtime.models import Models
@@ -55,7 +55,7 @@ def build(station: Station, blocks: gr.Blocks) -> None:
                 for destination in deliveries.DESTINATIONS
                 if getattr(station.settings, destination)
             },
-            backup=audit.last_of(store, "backed up"),
+            backup=last_backup(store),
         )
         return {
             status: overview,

@@ -22,6 +22,10 @@ from appliance.domain import Refused, SetupError
 
 UserRole = Literal["clinician", "administrator", "auditor"]
 FIRST_USER = "admin"
+LAST_ADMINISTRATOR = (
+    "This is the last administrator who can log in with a password. "
+    "First make another local account an administrator."
+)
 PASSWORD_LENGTH = range(12, 257)
 FREE_GUESSES, FIRST_WAIT, LONGEST_WAIT = 5, 30, 900  # the wait, in seconds, doubles
 SESSION_SECONDS = 12 * 3600
@@ -130,7 +134,7 @@ def disable(store: Store, actor: str, name: str) -> None:
     with store.write() as db:
         _update(db, name, "disabled = ?", 1)
         if not (_has_local_administrator(db) or _from_directory(db, name)):
-            raise Refused("The last administrator with a password cannot be disabled.")
+            raise Refused(LAST_ADMINISTRATOR)
         audit.record(db, actor, "user disabled", name=name)
 
 
@@ -143,7 +147,7 @@ def set_role(store: Store, actor: str, name: str, role: str) -> None:
             raise Refused("A hospital account gets its role from its groups in the directory.")
         _update(db, name, "role = ?", role)
         if not _has_local_administrator(db):
-            raise Refused("The last administrator with a password must stay an administrator.")
+            raise Refused(LAST_ADMINISTRATOR)
         audit.record(db, actor, "role changed", name=name, role=role)
 
 

@@ -3,8 +3,10 @@
 import hashlib
 import ipaddress
 import logging
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, evt
@@ -23,6 +25,7 @@ NOT_ROUTED = 0x0124
 OUT_OF_RESOURCES = 0xA700
 NOT_UNDERSTOOD = 0xC000
 CALLER_UNKNOWN = (0x01, 0x01, 0x03)
+QUIET_SECONDS = 600  # before the same refusal of one address is audited again
 log = logging.getLogger("appliance")
 
 
@@ -35,11 +38,16 @@ def listening(pacs: Pacs, store: Store) -> Iterator[None]:
     for context in AllStoragePresentationContexts:
         if context.abstract_syntax and "Image Storage" in context.abstract_syntax.name:
             entity.add_supported_context(context.abstract_syntax, ALL_TRANSFER_SYNTAXES)
-    handlers: Any = [(evt.EVT_REQUESTED, _admit, [pacs]), (evt.EVT_C_STORE, _store, [pacs, store])]
+    refusals = _Refusals(store)
+    handlers: Any = [
+        (evt.EVT_REQUESTED, _admit, [pacs, refusals]),
+        (evt.EVT_REJECTED, _rejected, [refusals]),
+        (evt.EVT_C_STORE, _store, [pacs, store]),
+    ]
     tls = None
     if pacs.tls and pacs.tls.incoming:
         tls = dicom_network.for_listening(pacs.tls)
-        handlers.append((evt.EVT_CONN_OPEN, dicom_network.shake_hands))
+        handlers.append((evt.EVT_CONN_OPEN, dicom_network.shake_hands, [refusals.record]))
     try:
         entity.start_server(
             (pacs.host, pacs.port), block=False, ssl_context=tls, evt_handlers=handlers
@@ -54,13 +62,40 @@ def listening(pacs: Pacs, store: Store) -> Iterator[None]:
         entity.shutdown()
 
 
-def _admit(event: Any, pacs: Pacs) -> None:
+class _Refusals:
+    """Writes refused callers to the audit log, though not so often that one could fill the disk."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._recent: dict[tuple[str, str], float] = {}
+        self._turn = threading.Lock()
+
+    def record(self, address: str, why: str, title: str = "") -> None:
+        now = time.monotonic()
+        with self._turn:
+            self._recent = {key: at for key, at in self._recent.items() if now - at < QUIET_SECONDS}
+            if (address, why) in self._recent:
+                return
+            self._recent[address, why] = now
+        with suppress(StoreError), audit.from_client(address), self._store.write() as db:
+            audit.record(db, audit.SYSTEM, "DICOM caller refused", title=title, why=why)
+
+
+def _rejected(event: Any, refusals: _Refusals) -> None:
+    """pynetdicom itself rejects a call to another title, and one association too many."""
+    caller = event.assoc.requestor
+    why = event.assoc.acceptor.primitive.reason_str
+    refusals.record(caller.address, why, caller.primitive.calling_ae_title)
+
+
+def _admit(event: Any, pacs: Pacs, refusals: _Refusals) -> None:
     """Reject a caller unless both its title and its address are configured."""
     caller = event.assoc.requestor
     address = ipaddress.ip_address(caller.address)
     claimed = caller.primitive.calling_ae_title, getattr(address, "ipv4_mapped", None) or address
     if claimed not in [(known.title, known.address) for known in pacs.callers]:
         log.warning("A DICOM caller at %s was refused: it is not configured.", address)
+        refusals.record(caller.address, "not configured", caller.primitive.calling_ae_title)
         event.assoc.acse.send_reject(*CALLER_UNKNOWN)
         event.assoc.kill()
     else:

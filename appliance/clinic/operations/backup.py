@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import os
 import shutil
 import sqlite3
@@ -9,6 +10,7 @@ import time
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -45,6 +47,7 @@ from appliance.config.files import (
 )
 from appliance.config.settings import Settings
 from appliance.domain import SetupError
+from appliance.domain.base import counted
 
 KEPT = (
     "config.toml", "catalogue.csv", "tasks", "prompts", "guidelines", "commissioned", "atlas", "tls",
@@ -77,8 +80,8 @@ def back_up(store: Store, path: Path, named: Iterable[Path] = ()) -> str:
     audited = _audit(store, "backed up", encrypted=bool(keys), damaged=len(manifest.problems))
     if manifest.problems:
         raise SetupError(
-            f"Saved {saved}, but some files in the data folder are damaged and cannot be restored "
-            f"from it. Keep the earlier backups. {integrity.summary(list(manifest.problems))}"
+            f"The backup {saved} is not whole, because the data folder is damaged. Keep the earlier "
+            f"backups, mend this and back up again. {integrity.summary(list(manifest.problems))}"
         )
     said = (
         f"Saved {saved}, encrypted to {', '.join(map(str, keys))}."
@@ -90,6 +93,27 @@ def back_up(store: Store, path: Path, named: Iterable[Path] = ()) -> str:
     if not audited:
         said += " The data disk cannot be written, so the audit log does not show this backup."
     return said
+
+
+@dataclass(frozen=True)
+class LastBackup:
+    at: str
+    problem: str  # empty if it is whole, and none has failed since
+
+
+def last_backup(store: Store) -> LastBackup | None:
+    """Read from the audit log when the last backup was saved, and whether it can be relied on."""
+    if not (saved := audit.last_of(store, "backed up")):
+        return None
+    problems = []
+    if damaged := json.loads(saved["detail"]).get("damaged"):
+        problems.append(
+            f"It is not whole: it found {counted(damaged, 'file')} damaged or missing. "
+            "Keep the earlier backups."
+        )
+    if audit.last_of(store, "backup failed", since=saved["seq"]):
+        problems.append("A later backup failed.")
+    return LastBackup(saved["at"], " ".join(problems))
 
 
 def check_folder(folder: Path) -> None:

@@ -33,7 +33,7 @@ def check_all(store: Store) -> None:
         raise SetupError(problem)
     with store.read() as db:
         names = files.named(db)
-    _raise([*site_files(store.home), *_not_in_force(store.home), *images(store, names)])
+    _raise([*site_files(store.home), *images(store, names)])
 
 
 def images(store: Store, names: Iterable[str]) -> Iterator[str]:
@@ -47,9 +47,28 @@ def images(store: Store, names: Iterable[str]) -> Iterator[str]:
 
 
 def site_files(home: Path, skipped: Collection[Path] = ()) -> list[str]:
-    """Describe each damaged file of the commissionings, the atlas and the guidelines."""
+    """Describe each damaged or missing file of the commissionings, the atlas and the guidelines."""
     found = (_damage(path, cure) for path, cure in _site_files(home) if path not in skipped)
-    return [*filter(None, found)]
+    return [*filter(None, found), *not_in_force(home).values()]
+
+
+def not_in_force(home: Path) -> dict[str, str]:
+    """Describe, by its name, each task that has an approved version but no file in force."""
+    found = {}
+    for folder in sorted({path.parent for path in matching(home, "commissioned/*/*.zip")}):
+        task = folder.name
+        if (path := folder.with_name(f"{task}.zip")).exists():
+            continue
+        from appliance.commissioning import versions  # too slow to import for every backup
+
+        if any(each.record.approval for each in versions.listing(home, task)) and not (
+            task in versions.unfinished(home) or path.exists()  # it is being put in force
+        ):
+            found[task] = (
+                f"{path} is missing, so no version of {task} is in force. To use the latest "
+                f"approved one, run `appliance commissionings rollback --task {task}`."
+            )
+    return found
 
 
 def summary(problems: list[str]) -> str:
@@ -72,7 +91,7 @@ class Patrol:
             self._daily(path, file_stamp(path), partial(_damage, path, cure))
             for path, cure in _site_files(self.store.home)
         )
-        _raise([*filter(None, found), *_not_in_force(self.store.home)])
+        _raise([*filter(None, found), *not_in_force(self.store.home).values()])
 
     def check_database(self) -> None:
         """Raise SetupError if the store was damaged at the start or at its daily check."""
@@ -104,22 +123,6 @@ class Patrol:
 def _damaged_store(store: Store) -> str | None:
     with store.read() as db:
         return None if is_intact(db) else f"{store.path} is damaged. Restore a backup."
-
-
-def _not_in_force(home: Path) -> Iterator[str]:
-    """Describe each task that has an approved version, but no file in force."""
-    from appliance.commissioning import archive, versions  # slow to import
-
-    for task in versions.commissioned_tasks(home):
-        path = archive.location(home, task)
-        approved = [] if path.exists() else versions.listing(home, task)
-        if any(each.record.approval for each in approved) and not (
-            task in versions.unfinished(home) or path.exists()  # it is being put in force
-        ):
-            yield (
-                f"{path} is missing, so no version of {task} is in force. To use the latest "
-                f"approved one, run `appliance commissionings rollback --task {task}`."
-            )
 
 
 def _whose(store: Store, name: str) -> str | None:

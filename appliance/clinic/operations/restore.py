@@ -33,6 +33,11 @@ UNREADABLE = (
     zipfile.BadZipFile, zlib.error, KeyError, EOFError, NotImplementedError, UnicodeError,
     ValidationError, sqlite3.DatabaseError,
 )  # fmt: skip
+ERASED_SINCE = "Any patient who was erased after this backup was made is back. Erase them again."
+LIVE_FEEDS = (
+    "The restored config.toml names the same watched folders, outbox and PACS as before, if it has "
+    "any. Unless this copy replaces the live one, take them out before you start its server."
+)
 
 
 def verify(path: Path, home: Path, key: Path | None = None) -> str:
@@ -44,7 +49,7 @@ def verify(path: Path, home: Path, key: Path | None = None) -> str:
     with draft_folder(home) as folder:
         damage = _Unpacker(source, key, folder / "site", keep=False).run()
     if damage:
-        raise SetupError(f"{source} can be restored. {damage}")
+        raise SetupError(f"{source} is not whole. {damage} The rest of it can be restored.")
     return f"{source} is whole, and can be restored."
 
 
@@ -81,7 +86,8 @@ def restore(path: Path, home: Path, key: Path | None = None) -> str:
     os.sync()
     unfinished.unlink()
     said = f"Restored {source} into {home}." if source != path else f"Restored into {home}."
-    return f"{said} {damage}".strip()
+    feeds = LIVE_FEEDS if (home / "config.toml").exists() else ""
+    return "\n".join(filter(None, [said, damage, ERASED_SINCE, feeds]))
 
 
 class _Unpacker:
@@ -198,7 +204,8 @@ def _prepare(staged: Path) -> None:
 def _described(earlier: list[str], decayed: list[str]) -> str:
     said = []
     if earlier:
-        said.append(f"This was damaged when it was made: {integrity.summary(earlier)}")
+        found = integrity.summary(earlier).replace(" a backup", " an earlier backup")
+        said.append(f"The data folder was already damaged when this backup was made: {found}")
     if decayed:
         said.append(
             f"A restore lacks {counted(len(decayed), 'image')}: {integrity.summary(decayed)} "

@@ -58,7 +58,11 @@ def erase(
     refitted = refits.run(store, progress) if refit else _left_to_the_server(home)
     notes = list(dict.fromkeys([*refitted, *refits.unreadable(home), *notes]))
     if not (any_found or (refit and refitted)):
-        nothing = "Nothing is stored under that patient or image."
+        nothing = (
+            "Nothing is stored under that patient ID. Check that it is the ID, and not a name."
+            if case is None
+            else f"Nothing is stored under the image number {case}."
+        )
         raise Refused(" ".join([nothing, *notes]))
     return " ".join([done, *notes])
 

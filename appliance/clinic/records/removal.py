@@ -52,7 +52,7 @@ def _erase_visit(db: Db, user: str, visit: int, images: list[int], why: dict[str
     for each in {person, *named}:
         patients.remove_if_unused(db, each)
     for number in sorted({visit, *images}):
-        audit.record(db, user, "erased", number, **sealed, **why)
+        audit.record(db, user, "erased", number, visit=visit, **sealed, **why)
 
 
 def _erase_image(db: Db, user: str, number: int, why: dict[str, str]) -> None:
@@ -60,7 +60,8 @@ def _erase_image(db: Db, user: str, number: int, why: dict[str, str]) -> None:
     image = next(each for each in visit.images if each.id == number)
     with leaving(db, user, user, visit, image):
         db.execute("DELETE FROM cases WHERE id = ?", (number,))
-    audit.record(db, user, "erased", number, reviews=[], reports=[], **why)
+    place = {"visit": visit.number, "image": number}
+    audit.record(db, user, "erased", number, reviews=[], reports=[], **place, **why)
 
 
 def _erase_patient(db: Db, user: str, person: int, why: dict[str, str]) -> None:

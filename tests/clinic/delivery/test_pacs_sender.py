@@ -141,5 +141,5 @@ def test_wherever_it_is_killed_each_object_arrives_unchanged_and_is_audited_once
     first = {each.SOPInstanceUID: each for each in reversed(seen)}
     assert kills > 5 and len(seen) > len(first) == 5
     assert all(each == first[each.SOPInstanceUID] for each in seen)
-    sent = [entry["detail"] for entry in audit.search(store, "sent to PACS", 9)]
+    sent = [row["detail"] for row in audit.latest(store, 99) if row["action"] == "sent to PACS"]
     assert sent == ['{"objects": 3}', '{"objects": 2}']

@@ -7,6 +7,7 @@ from pydicom import uid
 from pynetdicom import AE
 
 from appliance.clinic.accounts.users import User
+from appliance.clinic.audit_search import search
 from appliance.clinic.delivery import deliveries
 from appliance.clinic.intake.pacs_receiver import listening
 from appliance.clinic.records import cases, reviews, visits, worklist
@@ -26,16 +27,22 @@ def test_only_configured_callers_and_routes_are_accepted(store):
     pacs = Pacs(port=free_port(), callers=callers, routes=[{"modality": "XC", "task": DEMO}])
     photo, other = (dicom(draw("ragged", 1), "RGB", Modality=modality) for modality in ("XC", "CT"))
 
-    def associate(title):
+    def associate(title, called=pacs.title):
         entity = AE(title)
         entity.add_requested_context(photo.SOPClassUID, photo.file_meta.TransferSyntaxUID)
         entity.add_requested_context("1.2.840.10008.1.1")
-        return entity.associate("127.0.0.1", pacs.port, ae_title=pacs.title)
+        return entity.associate("127.0.0.1", pacs.port, ae_title=called)
 
     with listening(pacs, store):
         assert (
             not associate("STRANGER").is_established and not associate("ELSEWHERE").is_established
         )
+        assert not associate("CAMERA", "ANOTHER").is_established
+        wait_for(lambda: len(search(store, "refused", 9)) == 2)
+        assert [each.concerns for each in search(store, "refused 127.0.0.1", 9)] == [
+            "title CAMERA, why Called AE title not recognised",
+            "title STRANGER, why not configured",  # and not the next from that address
+        ]
         link = associate("CAMERA")
         assert link.send_c_echo().Status == 0
         assert [link.send_c_store(each).Status for each in (photo, photo, other)] == [0, 0, 0x0124]

@@ -17,8 +17,8 @@ from appliance.clinic.intake import uploads
 from appliance.clinic.jobs import job_queue
 from appliance.clinic.jobs.worker import Worker
 from appliance.clinic.last_good_tasks import last_good
-from appliance.clinic.operations import integrity
-from appliance.clinic.operations.backup import back_up
+from appliance.clinic.operations import doctor, integrity
+from appliance.clinic.operations.backup import back_up, last_backup
 from appliance.clinic.operations.restore import restore, verify
 from appliance.clinic.privacy import refits
 from appliance.clinic.privacy.erasure import erase
@@ -104,7 +104,7 @@ def test_each_damaged_file_is_named_and_blocks_no_erasure(stored, store, tmp_pat
                 integrity.check_all(store)
             with pytest.raises(SetupError, match=re.escape(f"{path} is damaged")):
                 back_up(store, copy := tmp_path / f"{kind} {damage.__name__}.zip")
-            with pytest.raises(SetupError, match=r"can be restored\. This was damaged"):
+            with pytest.raises(SetupError, match=r"is not whole\. The data folder was already"):
                 verify(copy, store.home)
             with monkeypatch.context() as patch:
                 if files.NAME.fullmatch(path.name):  # the moment of the week at which it is read
@@ -161,6 +161,30 @@ def test_a_deleted_commissioning_raises_an_alarm_until_it_is_put_back(stored, st
         integrity.check_all(store)
     assert "Version 2 is in force" in versions.rollback(AuditLog(store), "a", DEMO)
     assert not alarms(store)
+
+
+def test_a_deleted_commissioning_fails_the_backup_and_the_doctor(services, site, store, tmp_path):
+    (site / "config.toml").touch()
+    (folder := tmp_path / "backups").mkdir()
+    back_up(store, folder)
+    assert not last_backup(store).problem
+    second_version(store)
+    archive.location(site, DEMO).unlink()
+    for act in (
+        lambda: back_up(store, folder),
+        lambda: verify(folder, site),
+        lambda: doctor._commissioning(services, DEMO),
+    ):
+        with pytest.raises(SetupError, match=f"{DEMO}.zip is missing"):
+            act()
+    assert "it found 1 file damaged or missing" in last_backup(store).problem
+    said = restore(folder, tmp_path / "new")
+    assert all(words in said for words in ("is missing", "Erase them again", "outbox and PACS"))
+    versions.rollback(AuditLog(store), "a", DEMO)
+    back_up(store, folder)
+    with pytest.raises(SetupError, match="No backup was made"):
+        back_up(store, site / "commissioned")
+    assert last_backup(store).problem == "A later backup failed."
 
 
 def test_an_image_that_anyone_finds_damaged_raises_an_alarm_at_once(stored, store, monkeypatch):

@@ -5,7 +5,7 @@ import json
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from appliance.clinic import audit
+from appliance.clinic import audit, audit_search
 from appliance.clinic.operations.alarms import Alarms
 from appliance.clinic.operations.audit_feed import append_new
 from appliance.clinic.operations.monitoring import Metrics
@@ -39,7 +39,7 @@ def test_the_audit_file_outlasts_rotation_and_failure_and_holds_the_chain(store,
         assert entry["hash"] == head
     assert (entries[0]["address"], entries[-1]["address"]) == (None, "192.0.2.7")
     for text, found in (("192.0.2.7", 2), ("192.0.2", 0), ("#1", 4), ("SIGNED", 1), ("review", 0)):
-        assert len(audit.search(store, text, 9)) == found, text
+        assert len(audit_search.search(store, text, 9)) == found, text
     with store.write() as db:
         db.execute("UPDATE audit SET detail = replace(detail, '192.0.2.7', '192.0.2.8')")
     assert "was changed" in audit.verify(store).problem

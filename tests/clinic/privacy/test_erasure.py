@@ -236,7 +236,7 @@ def test_a_case_that_was_moved_to_another_patient_stays_without_the_id(services,
     Worker(services, store).step()
     seen = visits.find(store, number).details_version
     moving.move(store, user, number, seen, Context(group="OTHER-1"), Filing())
-    with pytest.raises(Refused, match=r"Nothing is stored under that patient or image\.$"):
+    with pytest.raises(Refused, match=r"Nothing is stored under that patient ID\..* not a name\.$"):
         erase(store, "a", MARK)
     assert not marked(site) and cases.find(store, number)
     with store.write() as db:  # as release 0.1.0 wrote a result

@@ -1,5 +1,6 @@
 import json
 from datetime import UTC, datetime, timedelta
+from unittest.mock import ANY
 
 import pytest
 
@@ -47,7 +48,7 @@ def test_the_period_counts_from_the_last_that_happened_to_a_patient(store, home)
     assert left(store) == kept and not marked(home, "GONE-1234")
     noted = [(row["action"], json.loads(row["detail"])) for row in audit.latest(store, 4)]
     assert noted == [("retention applied", {"cases": 3, "days": 365})] + 3 * [
-        ("erased", {"why": "retention", "reviews": [], "reports": []})
+        ("erased", {"why": "retention", "reviews": [], "reports": [], "visit": ANY})
     ]
 
 
