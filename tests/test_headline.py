@@ -42,6 +42,7 @@ def test_a_picture_is_captioned_only_with_a_kind_that_is_known():
     recognised = assumed.replace(provenance=MADE.replace(commissioning="1"))
     unclear = recognised.replace(reasons=(Reason.IMAGE_TYPE_UNCLEAR,))
     assert [x.known_kind for x in (assumed, recognised, unclear)] == [None, "dermoscopy", None]
+    assert recognised.replace(reasons=(Reason.WRONG_MODALITY,)).known_kind is None
 
 
 def test_a_colour_is_one_diagnosis_and_melanoma_and_nevus_keep_theirs(home):

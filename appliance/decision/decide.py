@@ -50,7 +50,7 @@ def decide(
     weight = proof.panels.get(reading.panel) if proof and reading.panel else None
     doubts = []
     if lapsed and reading.scores:
-        text = f"{lapsed}, so the leaning is unvalidated."
+        text = f"{lapsed}, so the result is unvalidated."  # a signed report shows no leaning
         doubts.append(Doubt(code=Reason.NOT_COMMISSIONED, text=text))
     doubts += _image_doubts(reading, calibration)
     not_cleared = _why_images_do_not_clear(reading, calibration) if calibration and proof else []

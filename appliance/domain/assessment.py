@@ -54,6 +54,8 @@ class Assessment(ReportedReading):
     def known_kind(self) -> str | None:
         """Its reader, if the kind of picture was stated or recognised, and not merely assumed."""
         doubts = (*self.reasons, *(doubt.code for doubt in self.set_aside))
+        if Reason.WRONG_MODALITY in doubts:  # it looks like another kind than it was taken for
+            return None
         recognised = self.provenance.commissioning and Reason.IMAGE_TYPE_UNCLEAR not in doubts
         return self.context.image_type or (self.reader if recognised else None)
 
