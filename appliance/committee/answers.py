@@ -12,7 +12,6 @@ from appliance.config.tasks import shows_skin
 from appliance.metrics.estimate import Estimate
 from appliance.metrics.fairness import ENOUGH
 from appliance.metrics.performance import Rate
-from appliance.reports.pages import upfirst
 from appliance.vision.exhibits.wording import listed
 
 WORDINGS = 5  # that are quoted
@@ -85,7 +84,7 @@ def answers(impact: Impact) -> dict[str, list[str]]:
         "What is missed?": [_missed(impact), *_missed_wordings(impact)],
         "How sure is that?": [_intervals(impact), *_promise(impact.record), _mix_caution(impact)],
         "For whom does it work worst?": _worst(impact),
-        "What should be collected next?": _next(impact),
+        "What should be collected next?": [" ".join(_next(impact))],
     }
 
 
@@ -109,9 +108,7 @@ def _missed(impact: Impact) -> str:
     if not serious:
         return "Nothing can be missed, since the mix has no serious diagnosis."
     parts = [
-        f"{upfirst(each.title)} makes up {amount(figures.diagnoses[each.name].routine.value)} of "
-        f"those: {each.routine} of its {each.visits} confirmed cases were missed "
-        f"({each.routine / each.visits:.1%})."
+        f"{each.routine} of {each.visits} with {each.title} ({each.routine / each.visits:.1%})"
         for each in serious
         if each.routine
     ]
@@ -119,7 +116,7 @@ def _missed(impact: Impact) -> str:
         f"Of the {amount(figures.truly_serious.visits)} serious cases in {PER:,} visits, "
         f"{in_1000(figures.missed)} are called routine."
     )
-    text = " ".join([opening, *parts])
+    text = f"{opening} Of the confirmed cases, it missed {listed(parts)}." if parts else opening
     if 0 < len(parts) < len(serious):
         text += " No other serious diagnosis was seen to be missed."
     if all(label.serious for label in impact.record.task.labels):
@@ -137,7 +134,7 @@ def _missed_wordings(impact: Impact) -> list[str]:
     quoted = [f'"{wording[:80]}" ({count})' for wording, count in commonest]
     if len(impact.missed_wordings) > WORDINGS:
         quoted.append("others")
-    return [f"The confirmed cases that were missed: {listed(quoted)}."] if quoted else []
+    return [f"The missed cases were {listed(quoted)}."] if quoted else []
 
 
 def typed_mix(impact: Impact) -> str:
@@ -153,8 +150,8 @@ def typed_mix(impact: Impact) -> str:
 
 def _intervals(impact: Impact) -> str:
     return (
-        f"The ranges are 95% intervals from {impact.visits:,} of the hospital's visits. Each was "
-        "judged by a classifier and thresholds that it did not help to make. Figures are rounded."
+        f"The ranges are 95% intervals from {impact.visits:,} of the hospital's visits, each judged "
+        "without having been learnt from."
     )
 
 
@@ -177,10 +174,7 @@ def _mix_caution(impact: Impact) -> str:
     """Say which mix the figures are for, and why a clinic's may be another."""
     serious = f"{impact.forecast.truly_serious.visits / PER:.0%} of the visits are serious"
     if impact.typed_mix:
-        return (
-            f"In your mix, {serious}. Within each diagnosis the rates are those of the confirmed "
-            "cases, which looked worrying enough to be confirmed."
-        )
+        return "Within each diagnosis, the rates are those of cases that looked worrying enough to confirm."
     library = "biopsied lesions" if shows_skin(impact.record.task) else "confirmed cases"
     return (
         f"The mix is that of the confirmed cases, in which {serious}. A library of {library} is "
@@ -240,7 +234,7 @@ def _apart(worst: Worst, finding: str, counted: str) -> str:
     elif worst.p_within_diagnoses >= CHANCE:
         sure = "That may be due to which diagnoses the group has."
     else:
-        sure = "The difference is probably real, and remains after allowing for the diagnoses."
+        sure = "That is probably real, even allowing for the diagnoses."
     return (
         f'{finding} where {worst.column} is "{worst.group}": {share(worst.rate)} {counted}, '
         f"against {share(worst.others)} in the other groups. {sure}"
@@ -274,8 +268,8 @@ def _next(impact: Impact) -> list[str]:
         limit = percentage(stricter[-1].miss_limit)
         lines.append(f"For a miss limit of {limit}, {more_cases(stricter[-1].more_needed)}.")
     columns = [each for each in impact.subgroups if not each.restates_diagnosis]
-    if small := _small_groups(columns):
-        lines.append(f"Serious cases from these groups: {small}.")
+    if _small_groups(columns):
+        lines.append("Serious cases from the groups that have too few.")
     if dark := dark_skin_lacking(record):
         lines.append(f"Cases of skin type {listed(dark)}, with the type recorded.")
     if len(areas := list(record.learning_curve.values())) > 1:
