@@ -187,18 +187,17 @@ def moved(task: Task, moves: Sequence[Move]) -> str:
         return ""
     first, second = (task.label(name).title for name in (moves[0].label, moves[0].against))
 
-    def toward(side: str, sign: int) -> str:
-        parts = [
-            f"{fold(each.log_odds)} by {ADJUSTMENT if each.reader == JOIN else f'the {each.reader}'}"
+    def case_for(side: str, sign: int) -> str:
+        movers = [
+            f"{ADJUSTMENT if each.reader == JOIN else f'the {each.reader}'} ({fold(each.log_odds)})"
             for each in moves
             if sign * each.log_odds >= (NOTABLE if each.reader == JOIN else SLIGHT)
         ]
-        return f"toward {side} {listed(parts)}" if parts else ""
+        return f"For {side}: {listed(movers)}." if movers else ""
 
-    sides = list(filter(None, (toward(first, 1), toward(second, -1))))
-    if not sides:
+    if not (sides := speech(case_for(first, 1), case_for(second, -1))):
         return f"No reader tells {first} from {second}."
-    said = f"Between {first} and {second}, the odds are moved {', and '.join(sides)}."
+    said = f"It is between {first} and {second}. {sides}"
     for each in moves:
         if not each.counts and each.reader != DETAILS:  # the generalist has said that
             said += f" The {each.reader} does not count, {UNPROVEN}."

@@ -113,8 +113,6 @@ def fold(log_odds: float) -> str:
     factor = math.exp(abs(log_odds))
     if factor > 100:  # no count of cases could bear out a larger figure
         return "over 100-fold"
-    if factor > 100:  # no calibration supports more digits than that
-        return "over 100-fold"
     return f"{factor:.1f}-fold" if factor < 9.95 else f"{factor:.0f}-fold"
 
 
