@@ -166,13 +166,7 @@ def _key(result: Assessment, task: Task | None) -> Iterator[Flowable]:
         said = in_fonts(f"{line} regions of this colour favour {title_of(task, label)}.")
         yield Paragraph(f'<font backColor="{style.colour}">{"&nbsp;" * 6}</font> {said}', SMALL)
     if marked:
-        examined = "The numbered regions are those that the appliance examined."
-        yield _text(
-            "The larger its weight, the more a region moved the score."
-            if result.label
-            else examined,
-            SMALL,
-        )
+        yield _text("The numbered regions are those that the appliance examined.", SMALL)
     yield from (_text(f"{region.id}: {region.text}") for region in marked)
 
 
@@ -184,17 +178,16 @@ def _history(report: SignedReport) -> Iterator[Flowable]:
     for review in (each for each in report.reviews if each.kind != "first_read"):
         said = f": {review.diagnosis}" if review.title else ""
         said += f"; plan: {review.planned}" if review.plan else ""
-        yield _text(
-            f"{_when(review.at)}. {review.full_name} {ACTS[review.kind]}{said}. {review.note}"
-        )
+        note = f"Note: {review.note}" if said and review.note else review.note
+        yield _text(f"{_when(review.at)}. {review.full_name} {ACTS[review.kind]}{said}. {note}")
 
 
 def _provenance(result: Assessment) -> Flowable:
     made_by = result.provenance
     models = ", ".join(f"{name} {digest[:12]}" for name, digest in made_by.models.items())
     line = (
-        f"Second Reader {made_by.version}, protocol {made_by.protocol}, "
-        f"commissioning {made_by.commissioning or 'none'}. Models: {models or 'none'}."
+        f"For the hospital's IT, to trace this result: Second Reader {made_by.version}; "
+        f"commissioning {made_by.commissioning or 'none'}; models {models or 'none'}."
     )
     if made_by.credits:  # the public libraries' licences require it
         line += f" The task learnt from {'; '.join(made_by.credits)}."

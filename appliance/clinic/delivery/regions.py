@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from appliance.domain import Assessment, Exhibit, Ruling, Task, Turn
 from appliance.domain.argument import Points
 from appliance.reports.pages import upfirst
-from appliance.vision.exhibits.wording import colours, finding
+from appliance.vision.exhibits.wording import colours, named
+
+VERDICTS = {
+    "indeterminate": " The appliance's own checks could not confirm it.",
+    "not supported": " It failed the appliance's own checks, so do not rely on it.",
+}
 
 
 def rulings(turns: Iterable[Turn]) -> dict[str, Ruling]:
@@ -50,13 +55,13 @@ def title_of(task: Task | None, label: str) -> str:
 
 def regions(result: Assessment, task: Task | None) -> list[Region]:
     """Describe a result's exhibits for a report. A deferred case's take no side."""
-    ruled = rulings(result.turns)
+    verdicts = {key: VERDICTS.get(x.verdict, "") for key, x in rulings(result.turns).items()}
     suggested = result.label is not None
     return [
         Region(
             each.id,
             each.edge,
-            _described(each, suggested, task) + _verdict(ruled.get(each.id), suggested),
+            _described(each, suggested, task) + verdicts.get(each.id, ""),
             favours=each.favours if suggested else None,
         )
         for each in result.exhibits
@@ -67,20 +72,6 @@ def _described(exhibit: Exhibit, suggested: bool, task: Task | None) -> str:
     look = f", {exhibit.look} than the rest" if exhibit.look else ""
     if exhibit.colours:
         look = f", {colours(exhibit)}"
-    favoured = title_of(task, exhibit.favours)
-    side = f" It weighs {exhibit.weight:.2f} for {favoured}." if suggested else ""
-    return f"{upfirst(finding(exhibit))}, {exhibit.place}{look}.{side}"
-
-
-def _verdict(ruling: Ruling | None, suggested: bool) -> str:
-    if not ruling or ruling.verdict == "supported":
-        return ""
-    if ruling.verdict == "indeterminate":
-        return " The checks left it open."
-    # A check's own text may name the side.
-    reasons = [
-        check.text if suggested else f'It failed the check "{check.name}".'
-        for check in ruling.checks
-        if check.passed is False
-    ]
-    return " ".join([" Struck.", *reasons])
+    side = f" It favours {title_of(task, exhibit.favours)}." if suggested else ""
+    name = f"{name}, " if (name := named(exhibit)) else ""
+    return f"{upfirst(name + exhibit.place)}{look}.{side}"

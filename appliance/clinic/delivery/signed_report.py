@@ -117,7 +117,9 @@ class SignedReport(Heading, WorkupSection):
         code = f" (ICD-10 {found.icd10})" if found.icd10 else ""
         against = " This contradicts the signed diagnosis." if self.contradicted else ""
         note = found.note if found.note != found.diagnosis else ""
-        return f"Pathology: {found.diagnosis}{code}.{against} {note}".strip()
+        if note:  # other sentences may follow it
+            note = f" Pathology's note: {note.removesuffix('.')}."
+        return f"Pathology: {found.diagnosis}{code}.{against}{note}"
 
     @property
     def second_reading(self) -> str:

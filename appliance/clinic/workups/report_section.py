@@ -34,18 +34,17 @@ class WorkupSection(Frozen):
         if self.workup:
             chart = self.workup.for_clinicians()
             lines = [line for text in self._lines(chart) for line in text.splitlines()]
-            parts.append((f"Work-up: {chart.total}", lines or ["Nothing was entered."]))
+            parts.append(("Work-up", lines or ["Nothing was entered."]))
         return parts
 
     def _lines(self, chart: Chart) -> Iterator[str]:
-        yield from (_entry(r) for r in chart.entries if not r.image)
+        for step in chart.steps:
+            entries = (each for each in step.requests if each.on_record and not each.image)
+            yield from (_entry(each, is_test=step.action == "test") for each in entries)
         for image in self.added_images:
-            yield f"Added image {image.file} (case {image.case}, {image.task}): {image.result}."
+            yield f"Added image {image.file}: {image.result}."
         if chart.result and chart.result.title:
-            yield (
-                f"From the image and these answers, the appliance suggested {chart.result.title} "
-                f"(commissioning {chart.result.commissioning})."
-            )
+            yield f"From the image and these answers, the appliance suggested {chart.result.title}."
 
 
 def workup_fields(visit: Visit, signature: Review) -> dict[str, Any]:
@@ -64,8 +63,9 @@ def workup_fields(visit: Visit, signature: Review) -> dict[str, Any]:
     }
 
 
-def _entry(request: ChartEntry) -> str:
+def _entry(request: ChartEntry, is_test: bool) -> str:
     name = request.text if request.text.endswith(("?", ":")) else f"{request.text}:"
-    about = "; ".join(filter(None, (request.by, request.answer and request.price)))
+    price = request.price if is_test and request.answer else ""
+    about = "; ".join(filter(None, (request.by, price)))
     note = request.note and f" Note: {request.note}"
     return f"{name} {request.answer or 'not done'}{about and f' [{about}]'}{note}"

@@ -55,7 +55,7 @@ def test_a_report_with_regions_is_valid(header, tmp_path):
 def test_a_deferred_case_sends_regions_and_no_side(header, tmp_path):
     report = written(tmp_path, marked_report(deferred=True), header)
     texts = " ".join(each.value for each in report.iterall() if each.keyword == "TextValue")
-    assert "Pattern P7" in texts and not re.search("melanoma|nevus", texts)
+    assert "Lower left, darker" in texts and not re.search("melanoma|nevus", texts)
 
 
 def test_a_header_that_was_kept_without_its_size_gives_no_regions(header, tmp_path):

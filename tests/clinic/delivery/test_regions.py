@@ -23,14 +23,15 @@ def printed(report):
 
 def test_a_suggestion_lists_its_exhibits_with_their_sides_and_strikes():
     text, drawn = printed(marked_report())
-    assert "X1: Pattern P7, lower left, darker than the rest. It weighs 0.77 for melanoma." in text
-    assert "for melanocytic nevus. Struck. Hiding it raises the log-odds of nevus." in text
+    assert "X1: Lower left, darker than the rest. It favours melanoma." in text
+    assert "It favours melanocytic nevus. It failed the appliance's own checks" in text
+    assert not re.search("Pattern|weigh|log-odds|protocol", text)
     assert b"[3 2] 0 d" in drawn
 
 
 def test_a_deferred_case_gives_away_no_side_in_words_or_lines():
     text, drawn = printed(marked_report(deferred=True))
-    assert 'Struck. It failed the check "hiding it".' in text
+    assert "It failed the appliance's own checks" in text
     text = text.replace(TASK.title, "")
     assert not re.search("melanoma|nevus|0.77", text) and b"[3 2] 0 d" not in drawn
 
@@ -46,12 +47,12 @@ def test_a_diagnosis_has_the_colour_that_the_page_gives_it(suggestion):
 
 
 def test_an_unqualified_model_strikes_nothing():
-    assert "Struck" not in printed(marked_report(trusted=False))[0]
+    assert "failed" not in printed(marked_report(trusted=False))[0]
 
 
 def test_an_open_claim_is_not_called_struck():
     text, _ = printed(marked_report(verdict="indeterminate"))
-    assert "left it open" in text and "Struck" not in text
+    assert "could not confirm it" in text and "failed" not in text
 
 
 def test_an_id_is_written_inside_a_hollow_region():
