@@ -10,7 +10,7 @@ from appliance.clinic.last_good_tasks import tasks_of
 from appliance.clinic.records import visits
 from appliance.clinic.workups import workup_job
 from appliance.commissioning import archive
-from appliance.domain import Refused, fingerprint
+from appliance.domain import Refused, Task, fingerprint, plain
 from appliance.domain.chart import ChartEntry
 from appliance.reports.headline import Headline, headline
 from appliance.ui.station import Station
@@ -64,12 +64,29 @@ class WorkupView:
         return any(request.wants_image for request in self.requests)
 
     @cached_property
+    def task(self) -> Task | None:
+        return next(iter(tasks_of(self.station.store.home, [self.case.task])), None)
+
+    @cached_property
     def headline(self) -> Headline | None:
         """What the appliance now makes of the visit's pictures."""
         if not self.case.assessment or self.visit.waiting:
             return None
-        tasks = tasks_of(self.station.store.home, [self.case.task])
-        return headline(self.case.assessment, next(iter(tasks), None))
+        return headline(self.case.assessment, self.task)
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether neither the pictures nor the answers have ruled out a serious diagnosis."""
+        if self.hidden or not (self.headline and self.task) or (self.result and self.result.label):
+            return False
+        return self.headline.answer != "routine" and any(x.serious for x in self.task.labels)
+
+    @property
+    def definitive_tests(self) -> list[str]:
+        """The task's tests that would settle it, unless one has its result already."""
+        done = {name for entry in self.chart.answered for name in entry.names}
+        tests = [test.ask for test in self.task.definitive_tests] if self.task else []
+        return [] if done & set(map(plain, tests)) else tests
 
     @property
     def joined(self) -> set[int]:

@@ -207,6 +207,11 @@ class Task(Hashed):
     def default_protocol(self) -> str:
         return "contrastive" if len(self.labels) == 2 else "debate"
 
+    @property
+    def definitive_tests(self) -> tuple[Question, ...]:
+        """The tests that are worth a burden to the patient, such as a biopsy."""
+        return tuple(x for x in self.questions if x.kind == "test" and x.burden != "low")
+
     def for_images(self) -> dict[str, Any]:
         """The hashed fields that bear on an image's scores. Questions do not."""
         return self.hashed(without=("questions",))

@@ -19,7 +19,7 @@ from appliance.domain import Context
 from appliance.evaluation.synthetic import draw
 from appliance.tables.labels import read_labels
 from tests.browser import choose, click, click_sign, log_in, upload
-from tests.support import DEMO, png, quiet, wait_for
+from tests.support import png, quiet, wait_for
 from tests.ui.pages import open_case, refusal, shoot
 from tests.workup.asking import ASKING, commission_asking
 
@@ -113,6 +113,7 @@ def test_a_deferred_photograph_goes_through_two_questions_to_a_signed_report(
     text, report = sign(page, "basal cell carcinoma")
     for entry in (f"{first} yes", NOTE, f"{second} no", "skin biopsy: Sent; 3 mm\u00b2"):
         assert entry in text
+    assert "$2.00" not in text and "$220.00" in text  # a test has a price, and a question none
     entries = [r for step in report["workup"]["steps"] for r in step["requests"] if r["answer"]]
     assert [(r["text"], r["answer"]) for r in entries] == [
         (first, "yes"), (second, "no"), ("skin biopsy", "Sent; 3 mm\u00b2"),
@@ -166,7 +167,7 @@ def test_answers_settle_a_case_and_each_entry_is_kept_once_or_removed(page, serv
     shoot(page, "workup-settled")
     click(page, "Go to sign-off")
     text, report = sign(page, "ragged shape")
-    assert f"{DEMO}): the appliance suggests ragged" in text and "again.png" in text
+    assert "again.png: the appliance suggests ragged" in text
     _, added = visits.find(server.store, report["number"]).images
     assert added.assessment.provenance.protocol == "tools"
     assert "blood hCG: negative" in text and "the appliance suggested ragged shape" in text
@@ -239,3 +240,13 @@ def test_two_quick_clicks_skip_one_question(page, server, asking):
     )  # made in one moment, and the second delivered once the next question is up
     answer(page, "yes")
     assert [r.declined for r in cases.find(server.store, number).chart.entries] == [True, False]
+
+
+def test_when_no_question_is_left_it_names_the_test_that_settles_it(page, server, asking):
+    open_workup(page, server, doubtful_shape(server))
+    while table(page, "Proposed next").count():
+        answer(page, "unknown")
+        expect(page.get_by_text("Working out the next step")).to_have_count(0)
+    expect(page.get_by_text("A serious diagnosis has not been ruled out")).to_be_visible()
+    expect(page.get_by_text("settle it with a test: Punch biopsy")).to_be_visible()
+    shoot(page, "workup-unsettled")
