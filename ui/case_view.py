@@ -29,7 +29,6 @@ class CaseView:
             self.busy = is_open or judging.is_busy(db, visit.number)
             self.stranger = visits.why_doubtful(db, visit)
             self.previous = visits.before(db, visit)
-            self.twins = visits.with_same_file(db, visit)
         self.station = station
         self.case = next((each for each in visit.images if each.id == number), visit.lead)
         self.hidden = visit.hidden_from(user)
@@ -68,7 +67,7 @@ class CaseView:
             len(self._spoken),
             self.others,
             self.stranger,
-            self.twins,
+            visit.shares_file_with,
         )
         signed = sum(review.signs for review in visit.reviews)
         return [

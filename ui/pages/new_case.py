@@ -7,7 +7,7 @@ import gradio as gr
 
 from appliance.clinic import first_steps
 from appliance.clinic.intake import submission, uploads
-from appliance.clinic.records import silent_trial, visits
+from appliance.clinic.records import patients, silent_trial, visits
 from appliance.clinic.records.cases import Order
 from appliance.commissioning import versions
 from appliance.config.tasks import has_lesion
@@ -77,10 +77,10 @@ def build(station: Station, blocks: gr.Blocks) -> None:
     def _next_visit(number: int) -> dict[Any, Any]:
         """Only what lasts. The history and the scale are that visit's own."""
         earlier = visits.find(store, number)
-        age, then = earlier.context.age, earlier.filing.taken or date.today()
-        years_since = (date.today() - then).days // 365
-        age = None if age is None or earlier.filing.born else age + years_since
-        context = earlier.context.replace(age=age, history=None)
+        context = earlier.context.replace(age=None, history=None)
+        if earlier.patient:
+            with store.read() as db:
+                context = patients.with_age(db, earlier.patient, context, date.today())
         filed = earlier.filing.replace(taken=None)
         offered = {task: earlier.task} if earlier.task in [name for _, name in task.choices] else {}
         return patient.showing(context, filed) | offered

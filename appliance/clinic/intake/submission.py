@@ -8,7 +8,17 @@ from appliance.clinic import audit
 from appliance.clinic.database import Store, files
 from appliance.clinic.database.connection import Db
 from appliance.clinic.intake import arrivals, uploads
-from appliance.clinic.records import cases, corrections, filing, patients, pictures, results, visits
+from appliance.clinic.records import (
+    cases,
+    corrections,
+    filing,
+    identity,
+    patients,
+    pictures,
+    results,
+    shared_files,
+    visits,
+)
 from appliance.clinic.records.cases import Order, StoredCase
 from appliance.clinic.records.filing import Place
 from appliance.clinic.records.identity import IdentityDoubt
@@ -64,6 +74,7 @@ def take_in(
     number = cases.add(db, order, name, data, context, filed, visit=visit, where=where, queue=queue)
     query = "UPDATE cases SET content = ?, instance = ? WHERE id = ? RETURNING visit"
     ((visit,),) = db.execute(query, (content, instance, number)).fetchall()
+    shared_files.mark_if_repeated(db, number, content)
     for (earlier,) in db.execute("SELECT id FROM cases WHERE instance = ?", (instance,)).fetchall():
         doubt_if_refiled(db, earlier, number)
     return Arrival(number, visit or 0, True)
@@ -139,6 +150,9 @@ def submit_case(
         if not visit:
             filed = _of_one_day(uploaded, filed)
             corrections.check_details(db, context, filed)
+            patient = identity.match(db, context, filed).patient
+            if patient and not filed.born:
+                context = patients.with_age(db, patient.id, context, filed.taken or date.today())
         if has_lesion and context.group and not filed.lesion:
             filed = filed.replace(lesion=patients.new_lesion_name(db, context.group))
         new = list[int]()

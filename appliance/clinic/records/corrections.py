@@ -35,7 +35,7 @@ def check_possible(context: Context, filed: Filing) -> None:
     """Refuse typed details that cannot be true of anyone."""
     if filed.taken and filed.taken > date.today():
         raise Refused("The visit's date is in the future.")
-    if (age := filed.age) is not None and not 0 <= age <= filing.OLDEST:
+    if (age := filed.age) is not None and not 0 <= age <= patients.OLDEST:
         raise Refused("The birth date cannot be right.")
     if age is not None and context.age is not None and abs(context.age - age) > 1:
         raise Refused(

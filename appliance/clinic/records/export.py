@@ -37,7 +37,7 @@ def _fields(visit: Visit) -> dict[str, Any]:
         "site": context.site,
         "date": filed.taken,
         "files": [image.file for image in visit.images if image.state != "workup"],
-        "identity": "doubtful" if visit.doubt else "confirmed",
+        "identity": "doubtful" if visit.is_doubtful else "confirmed",
         "task": visit.task,
         "status": visit.status,
         "label": visit.label,

@@ -11,12 +11,11 @@ from datetime import date
 from appliance.clinic.database.connection import Db
 from appliance.clinic.records import identity, patients
 from appliance.clinic.records.identity import IdentityDoubt
-from appliance.clinic.records.patients import LESION_NAME, Patient
+from appliance.clinic.records.patients import LESION_NAME, OLDEST, Patient
 from appliance.domain import MAX_PICTURES, Context, Filing
 from appliance.domain.case import MAX_HISTORY, differences
 from appliance.domain.filing import is_placeholder, lesion_key
 
-OLDEST = 130
 DETAILS = f"""SELECT visits.*, person.id AS person, person.identifier, person.issuer,
     person.name AS patient_name, person.born AS patient_born, person.sex AS patient_sex,
     {LESION_NAME} AS filed_lesion, lesions.site AS lesion_site

@@ -1,5 +1,7 @@
 """Moves a visit, or one of its images, to the patient and lesion that it belongs to."""
 
+from datetime import date
+
 from appliance.clinic import audit
 from appliance.clinic.accounts.users import User
 from appliance.clinic.database.connection import Db, Store
@@ -55,11 +57,15 @@ def move(
         _check_not_there(db, visit, images, where)
         if leaving:
             kept = visit.context if same_person else Context()
-            moved = _move_image(db, user, visit, leaving, where, kept)
         else:
             # The history describes the lesion. The rest may have come from the first patient.
             theirs = same_person or visit.came_with_its_details
             kept = visit.context if theirs else Context(history=visit.context.history)
+        if where.patient:
+            kept = patients.with_age(db, where.patient, kept, date.fromisoformat(where.taken))
+        if leaving:
+            moved = _move_image(db, user, visit, leaving, where, kept)
+        else:
             moved = _move_visit(db, user, visit, where, kept)
         if not same_person:
             _forget_patient(db, moved, images)

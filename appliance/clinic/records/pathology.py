@@ -220,7 +220,7 @@ def _visit_of(db: Db, task: Task, row: Row, columns: Columns) -> Visit:
         listed = _listed(fitting)
         raise row.problem(f"it fits {len(fitting)} visits ({listed}). Give the visit's number.")
     (visit,) = fitting
-    if visit.doubt and not number:
+    if visit.is_doubtful and not number:
         raise row.problem(f"it fits visit {visit.number}, whose identity is in doubt. Settle that.")
     if not visit.can_be_diagnosed:
         raise row.problem(f"visit {visit.number} has no picture.")

@@ -11,6 +11,7 @@ from appliance.domain import Context, Filing, Refused, patient_key
 from appliance.domain.filing import folded, lesion_key, names_match
 
 # A patient's own row, and those that were merged into it.
+OLDEST = 130  # years
 FAMILY = "(SELECT id FROM patients WHERE id = :person OR merged_into = :person)"
 # Each of two merged patients may have had an L1. `own` is the row that the lesion belongs to.
 LESION_NAME = "lesions.name || iif(own.merged_into IS NULL, '', ' of ' || own.identifier)"
@@ -198,3 +199,15 @@ def _patient(row: sqlite3.Row) -> Patient:
     fields = {name: row[name] for name in Patient.__dataclass_fields__}
     fields["born"] = row["born"] and date.fromisoformat(row["born"])
     return Patient(**fields)
+
+
+def with_age(db: Db, patient: int, context: Context, day: date) -> Context:
+    """Fill in a missing age from the patient's visits, if the record has no birth date to give it."""
+    person = load(db, load(db, patient).person)
+    if context.age is not None or person.born:
+        return context
+    # Ages are given in full years, so the highest that follows from any visit is the closest.
+    query = f"""SELECT max(age + CAST((julianday(:day) - julianday(taken)) / 365.25 AS INTEGER))
+        FROM visits WHERE patient IN {FAMILY} AND doubt IS NULL"""
+    (age,) = db.execute(query, {"person": person.id, "day": str(day)}).fetchone()
+    return context.replace(age=age) if age is not None and 0 <= age <= OLDEST else context

@@ -177,7 +177,7 @@ def _check_seen(db: Db, visit: Visit, review: Review, seen: str | None) -> None:
 def _check_signature(db: Db, home: Path, visit: Visit, review: Review) -> None:
     if review.label and (why := visits.why_doubtful(db, visit)):
         raise Refused(f"{why} {WHOSE}")
-    if review.label and (others := visits.with_same_file(db, visit)):
+    if review.label and (others := visit.shares_file_with):
         raise Refused(
             f"Visit {others[0]} has one of these very files, under another patient. Move or reject "
             "the wrong visit before a diagnosis is signed."

@@ -10,7 +10,7 @@ from appliance.clinic import audit
 from appliance.clinic.accounts.users import User
 from appliance.clinic.database.connection import Db, Store
 from appliance.clinic.jobs import job_queue
-from appliance.clinic.records import cases, filing, identity, judging, patients
+from appliance.clinic.records import cases, filing, identity, judging, patients, shared_files
 from appliance.clinic.records.cases import State, StoredCase
 from appliance.clinic.records.identity import IdentityDoubt
 from appliance.decision import priority
@@ -32,6 +32,7 @@ class Visit:
     patient: int | None  # the row that holds the patient's details
     lesion: int | None
     doubt: IdentityDoubt | None
+    shares_file_with: tuple[int, ...]  # visits of other patients
     context: Context
     filing: Filing
     state: State
@@ -53,6 +54,11 @@ class Visit:
     def tasks(self) -> list[str]:
         """The visit's task, and then any other that one of its images has."""
         return list(dict.fromkeys([self.task, *(image.task for image in self.images)]))
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether a person has yet to say whose it is."""
+        return bool(self.doubt or self.shares_file_with)
 
     @property
     def came_with_its_details(self) -> bool:
@@ -182,6 +188,7 @@ def from_row(db: Db, row: sqlite3.Row) -> Visit:
     return Visit(
         number=row["id"],
         patient=row["person"],
+        shares_file_with=shared_files.other_visits(db, row["id"], row["person"]),
         context=context,
         filing=filed,
         flagged=bool(row["flagged"]),
@@ -197,16 +204,6 @@ def _lesion_pathology(db: Db, lesion: int | None, visit: int) -> dict[int, Revie
     query = """SELECT visits.id, review FROM visits JOIN reviews ON reviews.id = pathology
         WHERE lesion = ? AND visits.id != ? ORDER BY taken"""
     return {key: legacy.read_review(text) for key, text in db.execute(query, (lesion, visit))}
-
-
-def with_same_file(db: Db, visit: Visit) -> list[int]:
-    """List the other patients' visits that have one of this one's very files, unless rejected."""
-    query = f"""SELECT DISTINCT other.visit FROM cases AS own
-        JOIN cases AS other ON other.content = own.content JOIN visits ON visits.id = other.visit
-        WHERE own.visit = :visit AND other.digest IS NOT NULL AND patient NOT IN {patients.FAMILY}
-        AND (signature IS NULL OR signed_label IS NOT NULL) ORDER BY other.visit LIMIT 5"""
-    found = db.execute(query, {"visit": visit.number, "person": visit.patient})
-    return [number for (number,) in found] if visit.patient else []
 
 
 def reviews_of(db: Db, visit: int, up_to: int | None = None) -> tuple[Review, ...]:

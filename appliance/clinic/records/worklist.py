@@ -7,7 +7,7 @@ from datetime import date
 from itertools import chain
 
 from appliance.clinic.database.connection import Db, Store
-from appliance.clinic.records import filing, summary, visits
+from appliance.clinic.records import filing, shared_files, summary, visits
 from appliance.clinic.records.visits import Visit
 from appliance.domain import Refused
 from appliance.domain.filing import spellings, words
@@ -18,6 +18,8 @@ MOST_WORDS = 8
 UNSIGNED = "signature IS NULL"
 PRESSING = "flagged DESC, rank, id"
 BLIND = "flagged DESC, id"  # a red flag is no opinion
+DOUBTFUL = f"""SELECT id FROM visits INDEXED BY visits_doubtful WHERE doubt IS NOT NULL
+    UNION ALL SELECT visit FROM ({shared_files.VISITS})"""
 # Each view's condition and order. They are spelt as the indexes are.
 VIEWS = {
     "unsigned": (UNSIGNED, PRESSING),
@@ -25,7 +27,7 @@ VIEWS = {
     "suggested": (f"{UNSIGNED} AND status = 'suggested'", PRESSING),
     "failed": (f"{UNSIGNED} AND (status = 'failed' OR state = 'cancelled')", PRESSING),
     # A rejection is an answer too.
-    "doubtful": ("doubt IS NOT NULL AND (signature IS NULL OR signed_label IS NOT NULL)", "id"),
+    "doubtful": (f"id IN ({DOUBTFUL}) AND (signature IS NULL OR signed_label IS NOT NULL)", "id"),
     "overdue": ("plan = 'review' AND NOT followed AND due < :today", "due, id"),
     "awaited": ("plan = 'excise' AND pathology IS NULL", "id"),
     "differs": ("differs", "id"),
@@ -33,8 +35,8 @@ VIEWS = {
     "all": ("1", "id DESC"),
 }
 BY_OPINION = ("deferred", "suggested", "overdue", "awaited", "differs")
-# These are counted above every list. Each has the index `visits_` and its name.
-FOLLOW_UP = ("doubtful", "overdue", "awaited", "differs")
+INDEXED = ("overdue", "awaited", "differs")  # each has the index `visits_` and its name
+FOLLOW_UP = ("doubtful", *INDEXED)  # these are counted above every list
 HAS_READ = """EXISTS (SELECT 1 FROM reviews WHERE visit = visits.id
     AND json_extract(review, '$.user') = :blind
     AND json_extract(review, '$.kind') IN ('first_read', 'accept', 'amend', 'reject'))"""
@@ -100,7 +102,7 @@ def upcoming(store: Store, wanted: Filter, count: int) -> list[int]:
 
 def _count(db: Db, view: str, where: str, values: dict[str, object]) -> int:
     # SQLite cannot tell that these indexes are small, and would count through every visit.
-    table = f"visits INDEXED BY visits_{view}" if view in FOLLOW_UP else "visits"
+    table = f"visits INDEXED BY visits_{view}" if view in INDEXED else "visits"
     return int(db.execute(f"SELECT count(*) FROM {table} WHERE {where}", values).fetchone()[0])
 
 

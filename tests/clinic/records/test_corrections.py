@@ -7,6 +7,7 @@ from datetime import date
 import pytest
 
 from appliance.clinic import audit
+from appliance.clinic.database.migrations import MIGRATIONS
 from appliance.clinic.privacy.erasure import erase
 from appliance.clinic.records import corrections, merging, patients, reports, reviews, visits
 from appliance.domain import Context, Evidence, Filing, Refused
@@ -236,8 +237,7 @@ def test_typed_details_that_contradict_a_header_or_the_record_are_refused(store)
 
 def test_one_file_under_two_patients_cannot_be_signed_until_one_is_rejected(store):
     def twins(number):
-        with store.read() as db:
-            return visits.with_same_file(db, visits.load(db, number))
+        return list(visits.find(store, number).shares_file_with)
 
     first, second = (add(store, patient=patient, data=IMAGE) for patient in ("P1", "P2"))
     add(store, days_ago=1, data=IMAGE)
@@ -248,6 +248,29 @@ def test_one_file_under_two_patients_cannot_be_signed_until_one_is_rejected(stor
         sign(store, first)
     sign(store, second, "reject", note="Not theirs")
     assert not twins(first) and sign(store, first)
+    assert not listed(store, "doubtful")
+
+
+@pytest.mark.parametrize("settled_by", ["move", "merge"])
+def test_one_file_under_two_patients_is_a_doubtful_identity_until_it_is_settled(store, settled_by):
+    first, second = (add(store, patient=patient, data=IMAGE) for patient in ("P1", "P2"))
+    add(store, patient="P3")
+    assert listed(store, "doubtful") == [first, second]
+    assert [line["identity"] for line in exported(store)] == ["doubtful", "doubtful", "confirmed"]
+    if settled_by == "move":
+        move(store, second, group="P1", lesion="L2")
+    else:
+        merging.merge(store, user(), *(visits.find(store, x).patient for x in (second, first)))
+    assert not listed(store, "doubtful")
+    assert {line["identity"] for line in exported(store)} == {"confirmed"}
+
+
+def test_an_age_without_a_birth_date_goes_on_to_the_next_visit_and_to_a_moved_one(store):
+    add(store, age=30, days_ago=800)
+    moved = add(store, patient="P2", age=70, days_ago=400)
+    move(store, moved, group="P1", lesion="L2")
+    later = submit(store, [IMAGE], group="P1", lesion="L1")
+    assert [visits.find(store, number).context.age for number in (moved, later)] == [31, 32]
 
 
 def test_another_id_with_the_same_name_and_birth_date_is_found(store):
@@ -281,3 +304,20 @@ def test_a_merge_and_its_undoing(store):
     assert exported(store)[:3] == before and visits.find(store, later).context.group == "OLD"
     assert [x.context.group for x in versions(store, signed)] == ["OLD", "P1", "OLD"]
     assert report(store, signed).filing.taken == TODAY and audit.verify(store).problem is None
+
+
+def test_an_upgrade_finds_shared_files_and_puts_routine_visits_last(store, home):
+    unsure = suggested("nevus").replace(
+        status="deferred", label=None, reasons=["ambiguous"], explanations=[""]
+    )
+    routine = add(store, unsure.replace(triage="routine"), data=IMAGE)
+    handed_back = add(store, unsure, patient="P2", data=IMAGE)
+    with store.write() as db:  # as version 8 had it
+        for table in ("cases", "visits"):
+            db.execute(f"UPDATE {table} SET rank = 2")
+        db.execute("DROP INDEX cases_repeated")
+        db.execute("ALTER TABLE cases DROP COLUMN repeated")
+        for step in MIGRATIONS[8]:
+            step(db, home)
+    assert listed(store, "unsigned") == [handed_back, routine]
+    assert listed(store, "doubtful") == [routine, handed_back]

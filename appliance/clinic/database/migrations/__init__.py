@@ -17,6 +17,7 @@ from appliance.clinic.database.migrations import (
     report_series,
     sign_ins,
     silent_trial,
+    worklist_marks,
 )
 
 # A step gets the open transaction and the data folder. One that writes files must be safe to run
@@ -39,4 +40,5 @@ MIGRATIONS: tuple[list[Step], ...] = (
         silent_trial.add_silent_trials,
     ],
     [padded_rows.pad_bulky_rows, padded_rows.separate_headers, report_series.note_series],
+    [worklist_marks.mark_repeated_files, worklist_marks.rank_routine_last],
 )
