@@ -68,6 +68,14 @@ class Store:
             finally:
                 db.rollback()  # before the next writer's turn; after a commit it does nothing
 
+    def wait_for_a_write(self, seconds: float) -> None:
+        """Return as soon as anything is committed, or after so many seconds."""
+        end = time.monotonic() + seconds
+        with self._errors(), closing(self._connect()) as db:
+            seen = db.execute("PRAGMA data_version").fetchone()
+            while time.monotonic() < end and db.execute("PRAGMA data_version").fetchone() == seen:
+                time.sleep(0.005)
+
     def scrub(self, seconds: float = 0) -> bool:
         """Empty the write-ahead log, which may still hold deleted rows. False if it stays in use."""
         end = time.monotonic() + seconds

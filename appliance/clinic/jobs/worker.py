@@ -52,7 +52,7 @@ from appliance.pipeline import Pipeline
 from appliance.runtime.progress import Pace
 from appliance.runtime.services import Services
 
-PAUSE = 0.05  # seconds between looks at the queue
+PAUSE = 0.05  # seconds between looks at the queue, at most
 log = logging.getLogger("appliance")
 
 
@@ -78,7 +78,7 @@ class Worker:
                     job_queue.requeue(self.store, self.slot)
                 stalled = False
                 if not self.step():
-                    time.sleep(PAUSE)
+                    self.store.wait_for_a_write(PAUSE)
             except StoreError as error:  # a full disk: the job waits, and is not lost
                 if not stalled:
                     log.warning("The worker waits: %s", error)

@@ -10,8 +10,8 @@ from appliance.clinic.database.connection import Db
 from appliance.domain import Context, Filing, Refused, patient_key
 from appliance.domain.filing import folded, lesion_key, names_match
 
-# A patient's own row, and those that were merged into it.
 OLDEST = 130  # years
+# A patient's own row, and those that were merged into it.
 FAMILY = "(SELECT id FROM patients WHERE id = :person OR merged_into = :person)"
 # Each of two merged patients may have had an L1. `own` is the row that the lesion belongs to.
 LESION_NAME = "lesions.name || iif(own.merged_into IS NULL, '', ' of ' || own.identifier)"

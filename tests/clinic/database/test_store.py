@@ -1,7 +1,7 @@
 import os
 import sqlite3
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
 
@@ -260,3 +260,14 @@ def test_the_fhir_report_is_valid_and_a_leaning_is_no_finding(store):
     sign(store, number, "amend", "nevus")
     coded = fhir_of(store, number)["conclusionCode"][0]
     assert coded["coding"][0]["code"] == "D22.9"
+
+
+def test_waiting_for_a_write_ends_with_the_next_commit(store):
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(store.wait_for_a_write, 60)
+        for version in range(1, 200):
+            with store.write() as db:
+                db.execute(f"PRAGMA application_id = {version}")
+            if wait([waiting], timeout=0.1).done:
+                break
+        assert waiting.done()
