@@ -58,6 +58,8 @@ def _show(found: "Impact", columns: list[str]) -> None:
     console.say(
         f"{record.task.title}, version {record.version}{state}\n{answers.verdict(record)}\n"
     )
+    if found.typed_mix:
+        console.say(f"At this mix: {answers.typed_mix(found)}.")
     for band in tables.bands(found.forecast):
         console.say(f"Of 1,000 visits, {band.called}: {band.truth}.")
     for question, paragraphs in answers.answers(found).items():

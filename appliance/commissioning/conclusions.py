@@ -102,22 +102,22 @@ def _gap(task: Task, attribute: str, measured: Fairness) -> tuple[float, str]:
     first, *others = positives(task)
     sought = "a serious diagnosis" if others else task.label(first).title
     errors = {
-        f"it wrongly ranks {sought} first": {
+        (f"it wrongly ranks {sought} first", "without"): {
             name: (g.false_positive.count, g.false_positive.of) for name, g in groups.items()
         },
-        f"it fails to rank {sought} first": {
+        (f"it fails to rank {sought} first", "with"): {
             name: (g.true_positive.of - g.true_positive.count, g.true_positive.of)
             for name, g in groups.items()
         },
     }
     found = []
-    for error, counts in errors.items():
+    for (error, having), counts in errors.items():
         rates = {name: count / of for name, (count, of) in counts.items() if of}
         if len(rates) > 1:
             best, *_, worst = sorted(rates, key=rates.__getitem__)
             count, of = counts[worst]
             sentence = (
-                f'Where {attribute} is "{worst}", {error} in {count} of {of} cases '
+                f'Where {attribute} is "{worst}", {error} in {count} of {of} cases {having} it '
                 f'({rates[worst]:.0%}), against {rates[best]:.0%} where it is "{best}".'
             )
             found.append((rates[worst] - rates[best], sentence))

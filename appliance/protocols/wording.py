@@ -129,7 +129,7 @@ def _concern(task: Task, stance: Stance) -> str:
         return "No diagnosis of this task is a serious one."
     named = scored(task, stance.concern, stance.scores, stance.neither)
     if stance.concern not in (ranked(stance.scores)[0], *stance.still_possible):
-        return f"The likeliest serious diagnosis, {named}, scores below its threshold."
+        return f"The likeliest serious diagnosis, {named}, scores low enough to be ruled out."
     more = [
         task.label(name).title
         for name in stance.still_possible
@@ -197,7 +197,7 @@ def moved(task: Task, moves: Sequence[Move]) -> str:
 
     if not (sides := speech(case_for(first, 1), case_for(second, -1))):
         return f"No reader tells {first} from {second}."
-    said = f"It is between {first} and {second}. {sides}"
+    said = f"The two likeliest are {first} and {second}. {sides}"
     for each in moves:
         if not each.counts and each.reader != DETAILS:  # the generalist has said that
             said += f" The {each.reader} does not count, {UNPROVEN}."

@@ -276,9 +276,12 @@ def _sum_up_visits(cases: list[Labelled], summary: TableSummary) -> None:
     first_of: dict[str, Labelled] = {}
     differing = [c for c in cases if c.visit and first_of.setdefault(c.visit, c).label != c.label]
     if differing:
+        later = differing[0]
+        earlier = first_of[later.visit or ""]
         summary.notices.append(
-            f"Rows that give an earlier row's lesion another label on the same day: "
-            f"{len(differing)}, from line {differing[0].line}. A commissioning leaves such lesions out."
+            f"One lesion has two diagnoses on one day: {earlier.label} in line {earlier.line}, and "
+            f"{later.label} in line {later.line}. Such rows: {len(differing)}. A commissioning "
+            "leaves those lesions out."
         )
 
 

@@ -14,7 +14,7 @@ from appliance.commissioning.collect import collect
 from appliance.commissioning.conclusions import conclusions
 from appliance.commissioning.encoders import candidate_recipes
 from appliance.commissioning.report import commissioning_report
-from appliance.commissioning.run import table_cases
+from appliance.commissioning.run import read_commissioning_table
 from appliance.domain import Case, Context, Limits, Picture, SetupError
 from appliance.domain.task import Question
 from appliance.evaluation.synthetic import draw
@@ -213,7 +213,9 @@ def test_a_lesion_whose_pictures_have_different_labels_is_left_out(services, tas
     table.write_text(
         table.read_text().replace("photograph/2.png,nevus", "photograph/2.png,melanoma")
     )
-    cases = table_cases(table, task, None, None, False)
+    read = read_commissioning_table(table, task, None, None, False)
+    assert "nevus in line 6, and melanoma in line 7" in " ".join(read.summary.notices)
+    cases = read.cases
     recipes = candidate_recipes(services.settings, task)
     found = collect(services, task, recipes, cases, (), quiet)
     assert len(found.left_out["one lesion under conflicting labels"]) == 2

@@ -60,7 +60,8 @@ def test_the_command_weighs_the_held_out_counts_to_the_mix(site, command, tmp_pa
     assert [bool(each["more_needed"]) for each in found["settings"]] == [True, True, True, False]
     versions.report_location(site, DEMO, 1).unlink()  # it is then made afresh
     told = command("impact", "--by", "Sex", "--pdf", tmp_path / "report.pdf")
-    command("impact", "--mix", "serious=5%", "--pdf", tmp_path / "clinic.pdf")
+    mixed = command("impact", "--mix", "serious=5%", "--pdf", tmp_path / "clinic.pdf")
+    assert "At this mix: serious 5%." in mixed
     assert "Of the 50 serious cases" in PdfReader(tmp_path / "clinic.pdf").pages[0].extract_text()
     assert "not the mix that walks in" in told and "female" in told
     assert "What is missed?" in PdfReader(tmp_path / "report.pdf").pages[0].extract_text()

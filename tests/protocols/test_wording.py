@@ -24,6 +24,7 @@ def test_the_moderator_says_who_speaks_for_each_side_and_how_strongly(task):
         for reader, log_odds in odds.items()
     ]
     assert moved(task, moves) == (
-        "It is between melanoma and melanocytic nevus. For melanoma: the dermoscopy (4.3-fold). "
+        "The two likeliest are melanoma and melanocytic nevus. "
+        "For melanoma: the dermoscopy (4.3-fold). "
         "For melanocytic nevus: the photograph (1.4-fold) and the details (1.9-fold)."
     )

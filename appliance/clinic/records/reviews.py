@@ -191,7 +191,7 @@ def _check_follow_up(review: Review, labels: Sequence[Label], urgent: bool) -> N
     if review.label and not review.plan:
         raise Refused("Choose a plan: discharge, review or excise.")
     if not (review.plan or review.note):
-        raise Refused("Choose a plan, or say in the note why this lesion needs none.")
+        raise Refused("Choose a plan, or say in the note why this visit needs none.")
     serious = any(each.name == review.label and each.serious for each in labels)
     if serious and review.plan == "discharge" and not review.note:
         raise Refused(f"To discharge {review.title}, say why in the note.")

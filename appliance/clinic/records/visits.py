@@ -58,7 +58,12 @@ class Visit:
     @property
     def is_doubtful(self) -> bool:
         """Whether a person has yet to say whose it is."""
-        return bool(self.doubt or self.shares_file_with)
+        return bool(self.doubt or self.contests_a_file)
+
+    @property
+    def contests_a_file(self) -> bool:
+        """Whether it claims a file that another patient's visit has too. A rejection ends that."""
+        return bool(self.shares_file_with) and not (self.signature and not self.signature.label)
 
     @property
     def came_with_its_details(self) -> bool:

@@ -249,6 +249,7 @@ def test_one_file_under_two_patients_cannot_be_signed_until_one_is_rejected(stor
     sign(store, second, "reject", note="Not theirs")
     assert not twins(first) and sign(store, first)
     assert not listed(store, "doubtful")
+    assert {line["identity"] for line in exported(store)} == {"confirmed"}
 
 
 @pytest.mark.parametrize("settled_by", ["move", "merge"])

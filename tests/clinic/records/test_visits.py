@@ -137,7 +137,7 @@ def test_a_review_is_overdue_until_the_lesion_is_seen_again(store):
     assert listed(store, "overdue") == [number]
     later = add(store, lesion=cases.find(store, number).filing.lesion)
     assert not listed(store, "overdue")
-    with pytest.raises(Refused, match="why this lesion needs none"):
+    with pytest.raises(Refused, match="why this visit needs none"):
         sign(store, later, "reject")
     sign(store, later, "reject", note="A duplicate")
     assert listed(store, "overdue") == [number]
