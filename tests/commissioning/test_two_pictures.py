@@ -52,7 +52,7 @@ def test_pictures_that_disagree_go_to_adjudication_with_the_exhibits_of_both(ser
     odds = math.log(dermoscopy.scores["melanoma"] / dermoscopy.scores["nevus"])
     assert sum(moves.values()) == pytest.approx(odds, abs=0.01)
     assert (
-        f"{math.exp(-moves['photograph']):.1f}-fold by the photograph" in dermoscopy.turns[-1].text
+        f"the photograph ({math.exp(-moves['photograph']):.1f}-fold)" in dermoscopy.turns[-1].text
     )
 
 
