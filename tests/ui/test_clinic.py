@@ -101,7 +101,8 @@ def test_two_lesions_go_through_two_visits_from_a_folder_to_pathology(page, serv
     photograph("B", EARLIER, ("smooth", 1004), ("smooth", 1010))
     log_in(page, "reader")
     page.get_by_role("link", name="Worklist").click()
-    page.get_by_label("Search").press_sequentially("garcia, jose")
+    # At once, since "g" alone finds these rows, and the test would leave before the rest is saved.
+    page.get_by_label("Search").fill("garcia, jose")
     expect(rows(page).filter(has_text="Suggests smooth shape")).to_have_count(2)
     expect(rows(page).first).to_contain_text(
         re.compile("José García.*P-77 · born 1970-12-31", re.S)
