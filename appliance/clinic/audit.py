@@ -160,3 +160,10 @@ class AuditLog:
             WHERE seq > ? AND action = ? AND json_extract(detail, '$.task') = ?"""
         with self.store.read() as db:
             return bool(db.execute(query, (after, action, task)).fetchone())
+
+    def last_in_force(self) -> dict[str, int]:
+        query = """SELECT detail FROM audit WHERE action
+            IN ('commissioned', 'commissioning approved', 'commissioning rolled back') ORDER BY seq"""
+        with self.store.read() as db:
+            details = [json.loads(detail) for (detail,) in db.execute(query)]
+        return {each["task"]: each.get("version", 1) for each in details}  # 0.1.0 had no numbers

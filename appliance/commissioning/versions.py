@@ -11,7 +11,7 @@ from filelock import Timeout
 
 from appliance.commissioning import archive, damage
 from appliance.commissioning.record import Approval, CalibrationRecord, Commissioning
-from appliance.config.files import matching, read_stored, replacing, write_text
+from appliance.config.files import matching, private_folder, read_stored, replacing, write_text
 from appliance.config.tasks import shows_skin
 from appliance.domain import Frozen, Refused, SetupError, Task
 from appliance.domain.base import counted, now
@@ -130,6 +130,11 @@ def next_number(home: Path, task: str) -> int:
     return 1 + max((int(path.stem) for path in (*paths(home, task), *removed)), default=0)
 
 
+def is_removed(home: Path, task: str, number: int) -> bool:
+    """Whether a version was deleted on purpose."""
+    return version_location(home, task, number).with_suffix(".removed").exists()
+
+
 def is_busy(home: Path, task: str) -> bool:
     """Whether someone holds the task's lock, as a commissioning does while it runs."""
     with suppress(Timeout), archive.library_lock(home, task).acquire(timeout=0):
@@ -188,9 +193,10 @@ def save_version(
 
 
 def remove(trail: AuditTrail, user: str, task: str, number: int) -> str:
-    """Delete a version that is not in force, also a damaged one."""
+    """Delete a version that is not in force. It may be damaged, or lost."""
     with locked_or_refused(trail, task):
-        if version_location(trail.home, task, number) not in paths(trail.home, task):
+        is_kept = version_location(trail.home, task, number) in paths(trail.home, task)
+        if not is_kept and trail.last_in_force().get(task) != number:
             raise Refused(f"There is no version {number} of {task}.")
         if (current := in_force(trail.home, task)) and current.version == number:
             raise Refused(f"Version {number} is in force. Approve or roll back to another first.")
@@ -203,7 +209,7 @@ def delete(
 ) -> None:
     """Delete a version's files, and with `in_force` their copies. The caller holds the lock."""
     path = version_location(trail.home, task, number)
-    path.with_suffix(".removed").touch(mode=0o600)
+    (private_folder(path.parent) / f"{number}.removed").touch(mode=0o600)
     # The version goes last, so that what a kill cuts short is found again.
     for file in (archive.location(trail.home, task), path) if in_force else (path,):
         file.with_suffix(".html").unlink(missing_ok=True)

@@ -25,6 +25,9 @@ class AuditTrail(Protocol):
     def has_entry(self, after: int, action: str, task: str) -> bool:
         """Whether this action on this task was recorded later than the first `after` entries."""
 
+    def last_in_force(self) -> dict[str, int]:
+        """For each task, the number of the version that was last put in force."""
+
 
 class Journal(Protocol):
     """The saved readings of one run, from which it can resume."""

@@ -31,6 +31,7 @@ HEADING = ParagraphStyle(
 ALERT = ParagraphStyle("alert", BODY, fontSize=11, leading=15, textColor=HexColor("#b3261e"))
 TITLE = ParagraphStyle("title", BODY, fontSize=16, leading=21)
 MARGIN = 48  # points
+LOST_IMAGE = "This image is not shown, because its file in the appliance is damaged or missing."
 
 
 def as_pdf(report: SignedReport | Withdrawal) -> bytes:
@@ -137,6 +138,8 @@ def _pictures(report: SignedReport) -> Iterator[Flowable]:
         part = [_text(f"Image {place}{kind}{name}", HEADING), _text(_left_out(result, joined))]
         if png:
             part.append(_figure(png, result, report.tasks.get(task)))
+        elif result and result.status != "failed":
+            part.append(_text(LOST_IMAGE, ALERT))
         yield KeepTogether(part)
         if png and result:
             yield from _key(result, report.tasks.get(task))

@@ -1,11 +1,13 @@
 """One version of a visit's report: what every form of it says. This is also its JSON form."""
 
+from contextlib import suppress
 from typing import Literal
 
 from pydantic import Field
 
 from appliance.clinic.database import Store
 from appliance.clinic.database.connection import Db
+from appliance.clinic.database.files import DamagedFile
 from appliance.clinic.last_good_tasks import tasks_of
 from appliance.clinic.records import pictures, reports, visits
 from appliance.clinic.records.cases import StoredCase
@@ -157,7 +159,9 @@ def as_issued(store: Store, key: int) -> SignedReport:
         raise Refused("This visit is not signed.")
 
     def png(image: StoredCase) -> bytes | None:
-        return pictures.image(store, image.id).data if image.digest else None
+        with suppress(DamagedFile):  # it raises an alarm, and must not hold back the diagnosis
+            return pictures.image(store, image.id).data if image.digest else None
+        return None
 
     lead = visit.lead
     return SignedReport(

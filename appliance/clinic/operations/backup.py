@@ -254,7 +254,7 @@ def _pack(
                 elif not beside.add_commissioning(path, inside):
                     unchanged.add(path)
         elsewhere = {inside: name for inside, (_, name) in beside.sources.items()} if beside else {}
-        problems = (*integrity.site_files(home, unchanged), *integrity.images(store, lost))
+        problems = (*integrity.site_files(store, unchanged), *integrity.images(store, lost))
         manifest = Manifest(beside=elsewhere, lost=tuple(lost), problems=problems)
         archive.writestr(MANIFEST, manifest.model_dump_json())
     return manifest

@@ -185,8 +185,6 @@ def _model(services: Services, weights: Weights, name: str, serving: bool) -> He
 
 def _commissioning(services: Services, task: str) -> str:
     """In plain words, for the task's default protocol."""
-    if missing := integrity.not_in_force(services.settings.home).get(task):
-        raise SetupError(missing)
     pipeline = Pipeline(services, task)
     if pipeline.why_invalid:
         return (

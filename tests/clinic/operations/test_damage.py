@@ -1,5 +1,6 @@
 """Each kind of stored file is damaged in turn. It is named, and nothing claims an untrue success."""
 
+import io
 import json
 import os
 import re
@@ -10,9 +11,12 @@ from dataclasses import replace
 
 import httpx
 import pytest
+from pypdf import PdfReader
 
 from appliance.clinic.audit import AuditLog
 from appliance.clinic.database import Store, files
+from appliance.clinic.delivery import signed_report
+from appliance.clinic.delivery.pdf import as_pdf
 from appliance.clinic.intake import uploads
 from appliance.clinic.jobs import job_queue
 from appliance.clinic.jobs.worker import Worker
@@ -22,7 +26,7 @@ from appliance.clinic.operations.backup import back_up, last_backup
 from appliance.clinic.operations.restore import restore, verify
 from appliance.clinic.privacy import refits
 from appliance.clinic.privacy.erasure import erase
-from appliance.clinic.records import cases, pictures
+from appliance.clinic.records import cases, pictures, visits
 from appliance.clinic.records.cases import Order
 from appliance.commissioning import archive, curation, versions
 from appliance.config.files import write_text
@@ -30,6 +34,7 @@ from appliance.domain import Context, Refused, SetupError
 from appliance.evaluation.synthetic import draw
 from appliance.runtime.cache import Cache
 from appliance.tools.guideline_shelf import Document, shelf
+from tests.clinic.database.test_store import sign
 from tests.server import Server
 from tests.support import DEMO, png, run, wait_for
 
@@ -173,7 +178,7 @@ def test_a_deleted_commissioning_fails_the_backup_and_the_doctor(services, site,
     for act in (
         lambda: back_up(store, folder),
         lambda: verify(folder, site),
-        lambda: doctor._commissioning(services, DEMO),
+        lambda: doctor._store(services.settings),
     ):
         with pytest.raises(SetupError, match=f"{DEMO}.zip is missing"):
             act()
@@ -185,6 +190,31 @@ def test_a_deleted_commissioning_fails_the_backup_and_the_doctor(services, site,
     with pytest.raises(SetupError, match="No backup was made"):
         back_up(store, site / "commissioned")
     assert last_backup(store).problem == "A later backup failed."
+
+
+def test_losing_every_commissioning_raises_an_alarm_until_the_task_is_given_up(
+    site, store, tmp_path
+):
+    second_version(store)
+    versions.rollback(AuditLog(store), "a", DEMO)
+    shutil.rmtree(site / "commissioned")
+    assert f"commissionings remove 1 --task {DEMO}" in alarms(store)
+    with pytest.raises(SetupError, match=f"{DEMO}.zip is missing"):
+        back_up(store, tmp_path / "lacking.zip")
+    with pytest.raises(Refused, match="no version 2"):
+        versions.remove(AuditLog(store), "a", DEMO, 2)
+    versions.remove(AuditLog(store), "a", DEMO, 1)
+    assert not alarms(store)
+    assert back_up(store, tmp_path / "whole.zip").startswith("Saved")
+
+
+def test_a_lost_image_does_not_hold_back_its_signed_report(stored, store):
+    stored["image"].unlink()
+    sign(store, 1, "amend", "melanoma")
+    pdf = as_pdf(signed_report.visit_report(store, visits.find(store, 1)))
+    text = " ".join(page.extract_text() for page in PdfReader(io.BytesIO(pdf)).pages)
+    assert "Diagnosis: melanoma" in text and "This image is not shown" in text
+    assert "An image of visit 1" in alarms(store)
 
 
 def test_an_image_that_anyone_finds_damaged_raises_an_alarm_at_once(stored, store, monkeypatch):

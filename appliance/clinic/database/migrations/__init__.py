@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlite3 import Connection
 
 from appliance.clinic.database.migrations import (
+    audit_index,
     delivery_queue,
     image_files,
     padded_rows,
@@ -40,5 +41,9 @@ MIGRATIONS: tuple[list[Step], ...] = (
         silent_trial.add_silent_trials,
     ],
     [padded_rows.pad_bulky_rows, padded_rows.separate_headers, report_series.note_series],
-    [worklist_marks.mark_repeated_files, worklist_marks.rank_routine_last],
+    [
+        worklist_marks.mark_repeated_files,
+        worklist_marks.rank_routine_last,
+        audit_index.index_actions,
+    ],
 )
