@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -69,6 +70,7 @@ class Worker:
         self.slot = slot
         self._commissionings = LoadedCommissionings()
         self._in_force: dict[Path, int] = {}  # when each commissioning's file last changed
+        self._to_load: list[str] = []  # tasks whose commissioning has changed since it was loaded
 
     def run_forever(self) -> None:
         stalled = False
@@ -77,7 +79,7 @@ class Worker:
                 if stalled:
                     job_queue.requeue(self.store, self.slot)
                 stalled = False
-                if not self.step():
+                if not (self.step() or self.load_ahead()):
                     self.store.wait_for_a_write(PAUSE)
             except StoreError as error:  # a full disk: the job waits, and is not lost
                 if not stalled:
@@ -114,11 +116,25 @@ class Worker:
             self._fail(job, "An internal error stopped this. The server's log says where.")
         return True
 
+    def load_ahead(self) -> bool:
+        """Load one task's commissioning and encoders, so that its first visit need not wait.
+
+        False if all are loaded.
+        """
+        if not self._to_load:
+            return False
+        with suppress(SetupError, OSError):  # a visit of that task will report it
+            pipeline = self._pipeline(self.services, self._to_load.pop(), "tools")
+            if pipeline.in_force:
+                pipeline.warm_up()
+        return True
+
     def _follow_rollbacks(self) -> None:
         files = self.store.home.glob("commissioned/[!.]*.zip")
         if (stamps := {path: path.stat().st_mtime_ns for path in files}) != self._in_force:
             withdrawn.judge_again(self.store)
             self._in_force = stamps
+            self._to_load = [path.stem for path in stamps]
 
     def _watcher(self, job: Job) -> Callable[[], None]:
         """Make the check that stops a job when it is cancelled, or when a more pressing case waits."""

@@ -13,7 +13,7 @@ from appliance.clinic.jobs import batches, job_queue, release
 from appliance.clinic.jobs.worker import Worker
 from appliance.clinic.records import results, reviews, visits, withdrawn
 from appliance.clinic.records.cases import Order
-from appliance.commissioning import versions
+from appliance.commissioning import archive, versions
 from appliance.commissioning.run import commission
 from appliance.config.tasks import load_task
 from appliance.domain import Context, Filing, Refused
@@ -167,3 +167,14 @@ def test_after_a_rollback_an_unsigned_suggestion_is_refused_and_judged_again(
     drain(worker)
     assert judged_by() == [1, 2, 1] and not any(job_queue.counts(store).values())
     accept(unsigned)
+
+
+def test_an_idle_worker_loads_each_commissioning_before_its_first_visit(services, site, store):
+    (site / "commissioned" / "skin-cancer.zip").write_bytes(b"damaged")
+    worker = Worker(services, store)
+    assert not worker.step()
+    assert [worker.load_ahead() for _ in range(3)] == [True, True, False]
+    number = arrive(store, png(draw("ragged", 1000)))
+    with patch.object(archive, "load", side_effect=AssertionError("it was loaded again")):
+        drain(worker)
+    assert visits.find(store, number).label == "ragged"
