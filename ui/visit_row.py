@@ -55,5 +55,5 @@ class VisitRows:
         urgency = {priority.URGENT: "Urgent", priority.SOON: "Soon"}.get(shown.rank, "")
         assert shown.assessment
         said = headline(shown.assessment, next(iter(self._tasks(shown.task)), None))
-        reasons = shown.assessment.reasons if said.answer == "needs you" else ()
+        reasons = shown.assessment.reasons if said.answer == "handed back" else ()
         return row(said.title, said.tone, "; ".join(each.words for each in reasons), urgency)

@@ -11,6 +11,5 @@ def rank(result: Assessment, task: Task | None) -> int:
         return FAILED
     # An unvalidated leaning says nothing, so it may not move a case ahead of others.
     urgency = task.label(result.leaning).urgency if result.validated and result.leaning else None
-    is_cleared = result.triage == "routine" and not result.cannot_rule_out
-    fallback = DEFERRED if result.status == "deferred" and not is_cleared else ROUTINE
+    fallback = DEFERRED if result.status == "deferred" and not result.is_cleared else ROUTINE
     return {"urgent": URGENT, "soon": SOON}.get(urgency or "", fallback)

@@ -59,6 +59,11 @@ class Assessment(ReportedReading):
         recognised = self.provenance.commissioning and Reason.IMAGE_TYPE_UNCLEAR not in doubts
         return self.context.image_type or (self.reader if recognised else None)
 
+    @property
+    def is_cleared(self) -> bool:
+        """Whether it is called routine, at a hospital that can rule out every serious diagnosis."""
+        return self.triage == "routine" and not self.cannot_rule_out
+
     def must_not_reassure(self, task: Task | None) -> bool:
         """Whether its scores could be taken for an all-clear that the hospital cannot give.
 

@@ -10,7 +10,7 @@ from appliance.domain import Assessment, Reason, Task
 class Headline:
     """What a clinic acts on, what the appliance thinks, and what to do about it."""
 
-    answer: Literal["serious", "routine", "needs you", "not judged"]
+    answer: Literal["serious", "routine", "handed back", "not judged"]
     title: str
     advice: str = ""
     pressing: bool = False  # it needs a person, and the likeliest diagnosis is serious
@@ -31,7 +31,9 @@ def headline(result: Assessment, task: Task | None) -> Headline:
     likeliest = labels.get(result.label or result.leaning or "")
     if result.label:
         if not likeliest:
-            return Headline("needs you", f"Suggests {result.label}", "Its task has changed since.")
+            return Headline(
+                "handed back", f"Suggests {result.label}", "Its task has changed since."
+            )
         return Headline(
             "serious" if likeliest.serious else "routine", f"Suggests {likeliest.title}"
         )
@@ -41,7 +43,7 @@ def headline(result: Assessment, task: Task | None) -> Headline:
         if result.triage == "serious":
             advice = "Every diagnosis that is still possible is serious."
             return Headline("serious", f"Serious, most like {likeliest.title}", advice)
-        if result.triage == "routine" and not result.cannot_rule_out:
+        if result.is_cleared:
             advice = "The serious diagnoses score low enough to be ruled out."
             return Headline("routine", f"Routine, most like {likeliest.title}", advice)
         if likeliest.serious:
@@ -49,5 +51,5 @@ def headline(result: Assessment, task: Task | None) -> Headline:
             unsure = result.validated and Reason.AMBIGUOUS in result.reasons
             why = "Not certain enough to suggest" if unsure else "No suggestion"
             advice = f"{why}: please review {when}."
-            return Headline("needs you", f"Possible {likeliest.title}", advice, pressing=True)
-    return Headline("needs you", "No suggestion", "This visit needs your judgement.")
+            return Headline("handed back", f"Possible {likeliest.title}", advice, pressing=True)
+    return Headline("handed back", "No suggestion", "This visit needs your judgement.")
