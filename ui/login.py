@@ -70,8 +70,11 @@ def routes(station: Station) -> APIRouter:
 
     @router.get("/own/me")
     def me(request: Request) -> dict[str, object]:
-        alarms = [text for _, text in station.alarms.current()]
         user = request.state.user
+        if user.role == "clinician":
+            alarms = station.alarms.for_clinicians()
+        else:
+            alarms = [text for _, text in station.alarms.current()]
         name = f"{user.full_name} (read-only)" if user.read_only else user.full_name
         return {"name": name, "role": user.role, "local": bool(user.local), "alarms": alarms}
 

@@ -13,7 +13,13 @@ MOST_WORDS = 20  # of a search
 HASH_LENGTH = 64
 NOT_SHOWN = {"address", "result", "review", "report", "subject", "commissioning"}
 SHOWN_AS = {"name": "account ", "cases": "records ", "visit": "visit #"}
-ALSO_FOUND_BY = {"backed up": "backup", "restored": "backup", "logged in": "login"}
+ALSO_FOUND_BY = {
+    "backed up": "backup",
+    "restored": "backup",
+    "logged in": "login",
+    "erased": "erasure",
+    "erasure done": "erased",
+}
 # Visits and images are numbered in one series, and a visit has the number of its first image.
 _NEWEST_FIRST = """SELECT audit.*, full_name, cases.visit FROM audit
     LEFT JOIN users ON users.name = audit.user

@@ -8,6 +8,11 @@ from pathlib import Path
 
 from appliance.domain import SetupError
 
+FROM_A_BACKUP = (
+    "You can instead restore a backup into a spare folder, and copy the task's files from its "
+    "`commissioned`. Then erase again each patient who was erased since that backup."
+)
+
 
 def check(path: Path) -> None:
     """Read all of a commissioning's file. Raises SetupError if any of it is damaged."""
@@ -36,4 +41,4 @@ def refusing_damage(path: Path) -> Iterator[None]:
             cure = f"`appliance commissionings rollback --task {path.stem}`"
         else:
             cure = f"`appliance commissionings remove {path.stem} --task {path.parent.name}`"
-        raise SetupError(f"{path} is damaged. Restore it from a backup, or run {cure}.") from None
+        raise SetupError(f"{path} is damaged. Run {cure}. {FROM_A_BACKUP}") from None

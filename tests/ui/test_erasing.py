@@ -60,10 +60,11 @@ def test_the_page_shows_whose_id_it_is_and_the_server_fits_the_commissioning_aga
     page.get_by_role("link", name="System").click()
     expect(backup := page.get_by_role("row", name="Last backup")).to_contain_text("None yet")
     with server.store.write() as db:
-        audit.record(db, "a", "backed up", damaged=1)
-    expect(backup).to_contain_text(re.compile(r"\d:\d\d.*It is not whole", re.DOTALL))
+        audit.record(db, "a", "backed up")
+        audit.record(db, "a", "backup failed", damaged=1)
+    expect(backup).to_contain_text(re.compile(r"\d:\d\d.*A later backup failed", re.DOTALL))
     for label in ("Patient ID to erase", "The same ID again"):
-        page.get_by_label(label).fill("45")
+        page.get_by_label(label).fill("45" if "again" in label else "45 ")
     expect(page.get_by_label("Sam South, ID issued by SOUTH, 1 visit")).to_be_visible()
     page.get_by_role("button", name="Erase").click()
     expect(refusal(page)).to_contain_text("choose the patient")

@@ -216,6 +216,10 @@ def test_a_second_camera_is_drafted_approved_offered_and_rolled_back(page, serve
 def test_an_alarm_is_on_every_page_until_it_ends(page, server):
     (broken := server.home / "tasks" / "typo.toml").write_text("[<b>typo")
     log_in(page, "reader")
+    expect(page.locator("#alarms")).to_contain_text("Please tell your IT", timeout=30_000)
+    expect(page.locator("#alarms")).not_to_contain_text("typo.toml")
+    click(page, "Log out")
+    log_in(page, "lead")
     for path in ("/", "/worklist"):
         page.goto(path)
         expect(page.locator("#alarms")).to_contain_text("typo.toml cannot be read", timeout=30_000)

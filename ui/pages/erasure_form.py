@@ -34,7 +34,7 @@ def build(station: Station) -> None:
     ) -> dict[Any, Any]:
         if not (identifier and again):
             raise Refused("Type the patient's ID in both fields.")
-        if identifier != again:
+        if identifier.strip() != again.strip():
             raise Refused("The two IDs differ. Check both.")
         issuers = {str(each.id): each.issuer or "" for each, _ in owners.of_id(store, identifier)}
         if issuers and str(shown) not in issuers:

@@ -15,6 +15,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from appliance import __version__
+from appliance.clinic import lost_commissionings
 from appliance.clinic.database import Store, StoreError
 from appliance.clinic.database.connection import Db
 from appliance.clinic.intake import submission
@@ -197,6 +198,10 @@ class Worker:
 
     def _pipeline(self, services: Services, task: str, protocol: str | None) -> Pipeline:
         """Made afresh for each case, so that an edited task or a new commissioning applies at once."""
+        if task in lost_commissionings.describe(self.store):
+            raise SetupError(
+                "The task's commissioning is missing. The visit is judged when that is mended."
+            )
         return Pipeline(
             services, last_good(self.store.home, task), protocol, self._commissionings.load
         )

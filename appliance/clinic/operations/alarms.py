@@ -29,6 +29,17 @@ Kind = Literal[
     "damage",
     "erasure",
 ]
+# What an alarm means for someone who cannot mend it. Its own text has paths and commands.
+FOR_CLINICIANS: dict[Kind, str] = {
+    "watched_folder": "Images from a watched folder may not be arriving.",
+    "worker": "Visits may wait longer than usual to be judged.",
+    "pacs": "Signed reports are not reaching the PACS.",
+    "outbox": "Signed reports are not reaching the record system.",
+    "source_shift": "A camera's images have changed, so its visits are handed back.",
+    "disk": "The appliance's disk is nearly full.",
+    "store": "The appliance may not be able to save your work.",
+    "damage": "A stored file is damaged or missing. A visit may lack its image, or not be judged.",
+}
 LOW_DISK = 2 * 10**9
 
 log = logging.getLogger("appliance")
@@ -53,6 +64,12 @@ class Alarms:
     def current(self) -> list[tuple[Kind, str]]:
         with self._turn:
             return sorted((kind, text) for (kind, _), text in self._raised.items())
+
+    def for_clinicians(self) -> list[str]:
+        """The raised alarms by what they mean for the clinic's work."""
+        other = "The appliance needs its administrator's attention."
+        said = dict.fromkeys(FOR_CLINICIANS.get(kind, other) for kind, _ in self.current())
+        return [f"{' '.join(said)} Please tell your IT department."] if said else []
 
 
 def check_disk(home: Path) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import json
 import os
 import shutil
 import sqlite3
@@ -47,7 +46,6 @@ from appliance.config.files import (
 )
 from appliance.config.settings import Settings
 from appliance.domain import SetupError
-from appliance.domain.base import counted
 
 KEPT = (
     "config.toml", "catalogue.csv", "tasks", "prompts", "guidelines", "commissioned", "atlas", "tls",
@@ -77,8 +75,8 @@ def back_up(store: Store, path: Path, named: Iterable[Path] = ()) -> str:
         _audit(store, "backup failed")
         cause = f"{path} cannot be written: {error}." if isinstance(error, OSError) else error
         raise SetupError(f"No backup was made. {cause}") from None
-    audited = _audit(store, "backed up", encrypted=bool(keys), damaged=len(manifest.problems))
     if manifest.problems:
+        _audit(store, "backup failed", damaged=len(manifest.problems))
         raise SetupError(
             f"The backup {saved} is not whole, because the data folder is damaged. Keep the earlier "
             f"backups, mend this and back up again. {integrity.summary(list(manifest.problems))}"
@@ -90,7 +88,7 @@ def back_up(store: Store, path: Path, named: Iterable[Path] = ()) -> str:
     )
     if outside:
         said += f" Outside the data folder, and so not in it: {', '.join(outside)}."
-    if not audited:
+    if not _audit(store, "backed up", encrypted=bool(keys)):
         said += " The data disk cannot be written, so the audit log does not show this backup."
     return said
 
@@ -98,22 +96,14 @@ def back_up(store: Store, path: Path, named: Iterable[Path] = ()) -> str:
 @dataclass(frozen=True)
 class LastBackup:
     at: str
-    problem: str  # empty if it is whole, and none has failed since
+    failed_since: bool
 
 
 def last_backup(store: Store) -> LastBackup | None:
-    """Read from the audit log when the last backup was saved, and whether it can be relied on."""
+    """Read from the audit log when the last whole backup was saved."""
     if not (saved := audit.last_of(store, "backed up")):
         return None
-    problems = []
-    if damaged := json.loads(saved["detail"]).get("damaged"):
-        problems.append(
-            f"It is not whole: it found {counted(damaged, 'file')} damaged or missing. "
-            "Keep the earlier backups."
-        )
-    if audit.last_of(store, "backup failed", since=saved["seq"]):
-        problems.append("A later backup failed.")
-    return LastBackup(saved["at"], " ".join(problems))
+    return LastBackup(saved["at"], bool(audit.last_of(store, "backup failed", since=saved["seq"])))
 
 
 def check_folder(folder: Path) -> None:

@@ -10,7 +10,7 @@ from typing import Literal
 
 from filelock import FileLock, Timeout
 
-from appliance.clinic import audit
+from appliance.clinic import audit, lost_commissionings
 from appliance.clinic.database import Store
 from appliance.clinic.jobs import job_queue
 from appliance.clinic.operations import integrity
@@ -185,6 +185,9 @@ def _model(services: Services, weights: Weights, name: str, serving: bool) -> He
 
 def _commissioning(services: Services, task: str) -> str:
     """In plain words, for the task's default protocol."""
+    with closing(Store(services.settings.home)) as store:
+        if lost := lost_commissionings.describe(store).get(task):
+            raise SetupError(lost)
     pipeline = Pipeline(services, task)
     if pipeline.why_invalid:
         return (

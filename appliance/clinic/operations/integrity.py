@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from appliance.clinic.audit import AuditLog
+from appliance.clinic import lost_commissionings
 from appliance.clinic.database import Store, files
 from appliance.clinic.database.connection import is_intact
 from appliance.commissioning import damage
@@ -50,37 +50,7 @@ def images(store: Store, names: Iterable[str]) -> Iterator[str]:
 def site_files(store: Store, skipped: Collection[Path] = ()) -> list[str]:
     """Describe each damaged or missing file of the commissionings, the atlas and the guidelines."""
     found = (_damage(path, cure) for path, cure in _site_files(store.home) if path not in skipped)
-    return [*filter(None, found), *_not_in_force(store)]
-
-
-def _not_in_force(store: Store) -> Iterator[str]:
-    """Describe each task whose file in force is lost.
-
-    The audit log remembers a task even if all of its files are gone.
-    """
-    logged = AuditLog(store).last_in_force()
-    kept = {path.parent.name for path in matching(store.home, "commissioned/*/*.zip")}
-    for task in sorted({*logged, *kept}):
-        path = store.home / "commissioned" / f"{task}.zip"
-        if not path.exists() and (cure := _cure_for_loss(store.home, task, logged.get(task))):
-            yield f"{path} is missing, so no version of {task} is in force. {cure}"
-
-
-def _cure_for_loss(home: Path, task: str, last_in_force: int | None) -> str | None:
-    """What to do about a task that has no file in force. None if it is not meant to have one."""
-    from appliance.commissioning import versions  # too slow to import for every backup
-
-    kept = versions.listing(home, task)
-    if task in versions.unfinished(home) or versions.in_force(home, task):
-        return None  # a version is being put in force
-    if any(each.record.approval for each in kept):
-        return f"To use the latest approved one, run `appliance commissionings rollback --task {task}`."
-    if last_in_force and not versions.is_removed(home, task, last_in_force):
-        return (
-            "Copy the task's files from a backup, or commission it again. To go on without it, "
-            f"run `appliance commissionings remove {last_in_force} --task {task}`."
-        )
-    return None
+    return [*filter(None, found), *lost_commissionings.describe(store).values()]
 
 
 def summary(problems: list[str]) -> str:
@@ -103,7 +73,7 @@ class Patrol:
             self._daily(path, file_stamp(path), partial(_damage, path, cure))
             for path, cure in _site_files(self.store.home)
         )
-        _raise([*filter(None, found), *_not_in_force(self.store)])
+        _raise([*filter(None, found), *lost_commissionings.describe(self.store).values()])
 
     def check_database(self) -> None:
         """Raise SetupError if the store was damaged at the start or at its daily check."""

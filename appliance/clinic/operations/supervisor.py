@@ -156,7 +156,13 @@ class _Retrier:
         self.seen = list[object]([None])
 
     def look(self) -> None:
-        places = ("tasks/*", "prompts/*", "guidelines/*", "commissioned/*.zip")
+        places = (
+            "tasks/*",
+            "prompts/*",
+            "guidelines/*",
+            "commissioned/*.zip",
+            "commissioned/*/*.removed",
+        )
         paths = sorted(path for place in places for path in self.store.home.glob(place))
         if (stamps := [(path, file_stamp(path)) for path in paths]) != self.seen:
             job_queue.retry_unjudged(self.store)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from appliance.clinic import audit
+from appliance.clinic import audit, lost_commissionings
 from appliance.clinic.database import Store, StoreError, files
 from appliance.clinic.database.connection import UNWIPED, Db
 from appliance.clinic.intake import uploads
@@ -56,7 +56,9 @@ def erase(
                 audit.record(db, user, "erasure done", None, **counts)
     notes = _what_remains(store, found)
     refitted = refits.run(store, progress) if refit else _left_to_the_server(home)
-    notes = list(dict.fromkeys([*refitted, *refits.unreadable(home), *notes]))
+    notes = list(
+        dict.fromkeys([*refitted, *refits.unreadable(home), *_in_lost_files(store), *notes])
+    )
     if not (any_found or (refit and refitted)):
         nothing = (
             "Nothing is stored under that patient ID. Check that it is the ID, and not a name."
@@ -207,6 +209,13 @@ def _what_remains(store: Store, found: Traces) -> list[str]:
             "`--cases` table, and erase again."
         )
     return notes
+
+
+def _in_lost_files(store: Store) -> list[str]:
+    return [
+        f"The commissioning of {task} is missing. If you put it back, erase this patient again."
+        for task in lost_commissionings.describe(store)
+    ]
 
 
 def _left_to_the_server(home: Path) -> list[str]:

@@ -30,5 +30,7 @@ def _described(db: Db, patient: patients.Patient) -> str:
     person = patients.load(db, patient.person)
     family = [person, *patients.merged_into(db, person.id)]
     other_ids = [f"also ID {each.identifier}" for each in family if each.id != patient.id]
-    visits = counted(len(patients.visits_of(db, person.id)), "visit")
+    if not (count := len(patients.visits_of(db, person.id))):
+        return "an ID whose visits have all been moved away, and which only their old reports have"
+    visits = counted(count, "visit")
     return ", ".join([replace(person, issuer=patient.issuer).described, *other_ids, visits])

@@ -89,8 +89,8 @@ def test_clear_works_on_a_full_disk(tmp_path, monkeypatch):
 @pytest.mark.parametrize("release", ["v0_1_0", "v0_2_0"])
 def test_an_upgrade_that_is_killed_keeps_every_image_byte_for_byte(release, home):
     with zipfile.ZipFile(RELEASED / release / "backup.zip") as backup:
-        old = Path(backup.extract("store.sqlite", home))
-    with closing(sqlite3.connect(old)) as db:
+        backup.extractall(home)
+    with closing(sqlite3.connect(home / "store.sqlite")) as db:
         images = {files.name_of(data) for (data,) in db.execute("SELECT data FROM images")}
         db.execute("UPDATE sqlite_sequence SET seq = 999 WHERE name = 'results'")
         db.commit()
@@ -99,7 +99,7 @@ def test_an_upgrade_that_is_killed_keeps_every_image_byte_for_byte(release, home
     while not run_or_kill(lambda: Store(home), step):
         step += 1 + step // 2
     assert images <= assert_tidy(home)
-    with closing(sqlite3.connect(old)) as db:
+    with closing(sqlite3.connect(home / "store.sqlite")) as db:
         assert db.execute("PRAGMA freelist_count").fetchone()[0] <= 1  # their room is given back
         assert db.execute("SELECT id, case_id, assessment FROM results").fetchall() == results
         assert ("results", 999) in db.execute("SELECT * FROM sqlite_sequence").fetchall()

@@ -172,24 +172,25 @@ def test_a_deleted_commissioning_fails_the_backup_and_the_doctor(services, site,
     (site / "config.toml").touch()
     (folder := tmp_path / "backups").mkdir()
     back_up(store, folder)
-    assert not last_backup(store).problem
+    assert not last_backup(store).failed_since
     second_version(store)
     archive.location(site, DEMO).unlink()
     for act in (
         lambda: back_up(store, folder),
         lambda: verify(folder, site),
-        lambda: doctor._store(services.settings),
+        lambda: doctor._commissioning(services, DEMO),
     ):
         with pytest.raises(SetupError, match=f"{DEMO}.zip is missing"):
             act()
-    assert "it found 1 file damaged or missing" in last_backup(store).problem
+    assert last_backup(store).failed_since
     said = restore(folder, tmp_path / "new")
     assert all(words in said for words in ("is missing", "Erase them again", "outbox and PACS"))
     versions.rollback(AuditLog(store), "a", DEMO)
     back_up(store, folder)
+    assert not last_backup(store).failed_since
     with pytest.raises(SetupError, match="No backup was made"):
         back_up(store, site / "commissioned")
-    assert last_backup(store).problem == "A later backup failed."
+    assert last_backup(store).failed_since
 
 
 def test_losing_every_commissioning_raises_an_alarm_until_the_task_is_given_up(
@@ -201,11 +202,24 @@ def test_losing_every_commissioning_raises_an_alarm_until_the_task_is_given_up(
     assert f"commissionings remove 1 --task {DEMO}" in alarms(store)
     with pytest.raises(SetupError, match=f"{DEMO}.zip is missing"):
         back_up(store, tmp_path / "lacking.zip")
+    add(store, "gone")
+    assert "If you put it back, erase this patient again" in erase(store, "a", "gone")
     with pytest.raises(Refused, match="no version 2"):
         versions.remove(AuditLog(store), "a", DEMO, 2)
     versions.remove(AuditLog(store), "a", DEMO, 1)
     assert not alarms(store)
     assert back_up(store, tmp_path / "whole.zip").startswith("Saved")
+
+
+def test_a_visit_that_comes_while_its_commissioning_is_lost_waits_for_it(services, stored, store):
+    stored["version in force"].unlink()
+    number, worker = add(store, "new", 1002), Worker(services, store)
+    worker.step()
+    assert "commissioning is missing" in cases.find(store, number).assessment.explanations[0]
+    versions.rollback(AuditLog(store), "a", DEMO)
+    job_queue.retry_unjudged(store)
+    worker.step()
+    assert cases.find(store, number).assessment.label == "ragged"
 
 
 def test_a_lost_image_does_not_hold_back_its_signed_report(stored, store):
