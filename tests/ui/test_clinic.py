@@ -379,7 +379,7 @@ def test_a_case_that_contradicts_the_record_is_signed_only_once_it_is_corrected(
     warning = page.get_by_role("note").filter(has_text="Check whose visit this is")
     expect(warning).to_contain_text("on record as Zoë Adams")
     click_sign(page)
-    expect(refusal(page)).to_contain_text("which is another name")
+    expect(refusal(page)).to_contain_text("This visit gives another name")
     shoot(page, "stranger")
     page.goto(f"/patient?id={number}")
     expect(page.get_by_role("heading", level=1)).to_contain_text("Zoë Adams")

@@ -1,6 +1,7 @@
 """Whose an image is. Where its details and the record cannot both be true, a person must say."""
 
 from dataclasses import dataclass
+from datetime import date
 from typing import Literal
 
 from appliance.clinic.database.connection import Db
@@ -12,6 +13,8 @@ from appliance.domain.filing import looks_garbled, sites_match
 
 IdentityDoubt = Literal["details", "site", "issuer", "garbled", "header", "resent"]
 AGE_SLACK = 5  # years; tables often round an age to the nearest five
+# Between two visits' ages it is wider, since an old photograph may have come without its date.
+VISITS_AGE_SLACK = 15
 # The doubts that the record has no part in.
 OF_THE_FILE = {
     "garbled": "The name may be garbled: it was not written in the character set that it states.",
@@ -45,11 +48,10 @@ def match(db: Db, context: Context, filed: Filing) -> Match:
     if (differing := _differences(person, context, filed)) and (
         not patient.merged_into or _differences(patient, context, filed)
     ):
-        why = (
-            f"Patient {patient.identifier} is on record as {person.described}, "
-            f"which is another {' and '.join(differing)}."
-        )
-        return Match(patient, None, "details", why)
+        return Match(patient, None, "details", _contradiction(patient, person.described, differing))
+    if (age := _other_age(db, person, context, filed)) is not None:
+        described = f"{person.described}, aged about {age:.0f}"
+        return Match(patient, None, "details", _contradiction(patient, described, ["age"]))
     lesion = patients.find_lesion(db, patient, filed.lesion)
     if lesion and lesion.site and context.site and not sites_match(lesion.site, context.site):
         why = f"This patient's lesion {lesion.name} is on record at: {lesion.site}."
@@ -64,6 +66,22 @@ def explain(db: Db, doubt: IdentityDoubt, context: Context, filed: Filing) -> st
         or match(db, context, filed).why
         or "Its details contradicted the patient's record when it came."
     )
+
+
+def _contradiction(patient: Patient, described: str, differing: list[str]) -> str:
+    return (
+        f"Patient {patient.identifier} is on record as {described}. "
+        f"This visit gives another {' and '.join(differing)}."
+    )
+
+
+def _other_age(db: Db, person: Patient, context: Context, filed: Filing) -> float | None:
+    """The age that a patient's visits give, if it is far from this visit's and only the ID agrees."""
+    told = context.age if filed.age is None else filed.age
+    if told is None or person.born or _agrees(person, context, filed):
+        return None
+    ages = patients.ages_on(db, person.id, filed.taken or date.today())
+    return ages[0] if ages and all(abs(age - told) > VISITS_AGE_SLACK for age in ages) else None
 
 
 def _owners(db: Db, context: Context, filed: Filing) -> list[Patient]:

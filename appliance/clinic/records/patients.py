@@ -201,13 +201,18 @@ def _patient(row: sqlite3.Row) -> Patient:
     return Patient(**fields)
 
 
+def ages_on(db: Db, person: int, day: date) -> list[float]:
+    """The ages on a day that follow from those of a patient's visits, highest first."""
+    query = f"""SELECT DISTINCT age + CAST((julianday(:day) - julianday(taken)) / 365.25 AS INTEGER)
+        FROM visits WHERE patient IN {FAMILY} AND doubt IS NULL AND age NOT NULL ORDER BY 1 DESC"""
+    return [age for (age,) in db.execute(query, {"person": person, "day": str(day)})]
+
+
 def with_age(db: Db, patient: int, context: Context, day: date) -> Context:
     """Fill in a missing age from the patient's visits, if the record has no birth date to give it."""
     person = load(db, load(db, patient).person)
     if context.age is not None or person.born:
         return context
     # Ages are given in full years, so the highest that follows from any visit is the closest.
-    query = f"""SELECT max(age + CAST((julianday(:day) - julianday(taken)) / 365.25 AS INTEGER))
-        FROM visits WHERE patient IN {FAMILY} AND doubt IS NULL"""
-    (age,) = db.execute(query, {"person": person.id, "day": str(day)}).fetchone()
-    return context.replace(age=age) if age is not None and 0 <= age <= OLDEST else context
+    ages = ages_on(db, person.id, day)
+    return context.replace(age=ages[0]) if ages and 0 <= ages[0] <= OLDEST else context

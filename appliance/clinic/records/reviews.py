@@ -71,6 +71,7 @@ def add(
             _check_signature(db, store.home, visit, said)
         if said.signs and visit.can_be_diagnosed and needs_plan(visit, tasks):
             _check_follow_up(said, labels, visit.is_urgent and not visit.hidden_from(user))
+            _check_workup(said, visit, labels)
         _check_date(said, visit)
         if said.plan == "discharge" and not said.note and _is_known_serious(visit, labels):
             raise Refused(
@@ -197,6 +198,27 @@ def _check_follow_up(review: Review, labels: Sequence[Label], urgent: bool) -> N
         raise Refused(f"To discharge {review.title}, say why in the note.")
     if urgent and review.plan == "discharge" and not review.note:
         raise Refused("This visit is marked urgent. To discharge it, say why in the note.")
+    if review.red_flags and review.plan == "discharge" and not review.note:
+        raise Refused("This visit has a red flag. To discharge it, say why in the note.")
+
+
+def _check_workup(review: Review, visit: Visit, labels: Sequence[Label]) -> None:
+    """A biopsy's result that was typed into the work-up is on no list, so it must not be overlooked."""
+    serious = [label for label in labels if label.serious]
+    treats_as_serious = review.plan == "excise" or any(x.name == review.label for x in serious)
+    if review.note or treats_as_serious or visit.pathology or not visit.chart:
+        return
+    tests = (x for step in visit.chart.steps if step.action == "test" for x in step.requests)
+    for test in (each for each in tests if each.answer and not each.image):
+        said = f" {plain(f'{test.answer} {test.note}')} "
+        for label in serious:
+            # "MM" is melanoma, but here it is likelier to be millimetres.
+            if any(len(name) > 2 and f" {name} " in said for name in label.spellings):
+                raise Refused(
+                    f'In the work-up, the result of "{test.text}" mentions {label.title}. If that '
+                    'is a biopsy, record it under "Pathology result". Otherwise say in the note '
+                    "why it changes nothing."
+                )
 
 
 def _check_date(review: Review, visit: Visit) -> None:

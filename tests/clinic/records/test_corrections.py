@@ -307,6 +307,16 @@ def test_a_merge_and_its_undoing(store):
     assert report(store, signed).filing.taken == TODAY and audit.verify(store).problem is None
 
 
+def test_an_age_far_from_every_earlier_visit_is_doubted_unless_the_name_agrees(store):
+    add(store, age=10, name="Ida Arden", days_ago=3653)
+    with pytest.raises(Refused, match=r"Ida Arden, aged about 20\. This visit gives another age"):
+        submit(store, [IMAGE], group="P1", age=78)
+    assert visits.find(store, add(store, age=78, lesion="L2")).doubt == "details"
+    assert visits.find(store, add(store, born=date(1940, 1, 1), lesion="L2")).doubt == "details"
+    assert not visits.find(store, add(store, age=35, lesion="L3")).doubt
+    assert not visits.find(store, add(store, age=78, name="Ida Arden", lesion="L4")).doubt
+
+
 def test_an_upgrade_finds_shared_files_and_puts_routine_visits_last(store, home):
     unsure = suggested("nevus").replace(
         status="deferred", label=None, reasons=["ambiguous"], explanations=[""]
@@ -317,6 +327,7 @@ def test_an_upgrade_finds_shared_files_and_puts_routine_visits_last(store, home)
         for table in ("cases", "visits"):
             db.execute(f"UPDATE {table} SET rank = 2")
         db.execute("DROP INDEX cases_repeated")
+        db.execute("DROP INDEX audit_by_action")
         db.execute("ALTER TABLE cases DROP COLUMN repeated")
         for step in MIGRATIONS[8]:
             step(db, home)

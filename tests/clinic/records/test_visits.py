@@ -27,7 +27,9 @@ from appliance.clinic.records import (
     worklist,
 )
 from appliance.clinic.records.worklist import Filter
+from appliance.clinic.workups import charts
 from appliance.domain import Context, Filing, Refused
+from appliance.domain.chart import Chart, ChartEntry, Step
 from appliance.evaluation.synthetic import draw
 from appliance.imaging.raster import read_raster
 from appliance.ui.pages.sign_form import review_date
@@ -113,6 +115,33 @@ def test_a_known_patients_lesion_needs_a_sound_plan(store):
     with pytest.raises(Refused, match="marked urgent"):
         sign(store, add(store, "melanoma", lesion="L2"), "amend", "nevus", plan="discharge")
     assert sign(store, add(store, patient=None, lesion=None)).plan is None
+
+
+def test_a_red_flag_is_not_discharged_without_a_note(store):
+    number = add(store, history="Lips and tongue swelling, and wheezing")
+    with pytest.raises(Refused, match="has a red flag"):
+        sign(store, number, plan="discharge")
+    assert sign(store, number, plan="discharge", note="Seen in the emergency department").red_flags
+
+
+@pytest.mark.parametrize(
+    ("action", "answer", "is_refused"),
+    [
+        ("test", "Melanoma, Breslow 1.2 mm", True),
+        ("test", "A nevus of 4 mm", False),
+        ("ask", "Her mother had a melanoma", False),
+    ],
+)
+def test_a_serious_result_in_the_workup_is_not_signed_over(store, action, answer, is_refused):
+    number = add(store)
+    entry = ChartEntry(text="Punch biopsy", reason="", answer=answer)
+    step = Step(action=action, requests=[entry], entered=True, author="rule")
+    with store.write() as db:
+        charts.save(db, number, Chart(vignette="", steps=[step]))
+    if is_refused:
+        with pytest.raises(Refused, match='"Punch biopsy" mentions melanoma'):
+            sign(store, number, plan="discharge")
+    assert sign(store, number, plan="excise" if is_refused else "discharge").label == "nevus"
 
 
 def test_a_signature_is_amended_without_moving_a_review_that_has_fallen_due(store):
