@@ -252,6 +252,7 @@ class Pipeline:
             panel=self.protocol.panel,
             context=case.context,
             patient=case.patient,
+            faults=self._readers.disagreement(visit),
             appearance=visit.appearance,
             class_scores=visit.class_scores,
             scores=visit.scores,

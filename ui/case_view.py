@@ -224,7 +224,9 @@ class CaseView:
         seen = not self.hidden and not self.working
         unsigned = seen and not visit.signature
         diagnosable = visit.can_be_diagnosed
-        unheard = not (self.result and self.result.validated and self.argument.turns)
+        result = self.result
+        outdated = result and not result.validated and self.calibration and not self.judged_by
+        unheard = outdated or not (self.argument.turns or self.is_wrong_kind)
         possible = {
             "first_read": self.hidden and diagnosable,
             "cancel": self.busy,

@@ -234,6 +234,6 @@ def _track(task: Task, visits: Iterable[JudgedVisit]) -> dict[str, Frequency]:
     """Count how often each kind of result was right."""
     right = defaultdict(list)
     for visit in visits:
-        key = track_key(task, visit.class_scores, bool(visit.suggested))
+        key = track_key(task, visit.class_scores, bool(visit.suggested), bool(visit.triage))
         right[key].append(ranked(task.within(visit.class_scores))[0] == visit.label)
     return {key: frequency(events) for key, events in sorted(right.items())}

@@ -102,10 +102,10 @@ def _gap(task: Task, attribute: str, measured: Fairness) -> tuple[float, str]:
     first, *others = positives(task)
     sought = "a serious diagnosis" if others else task.label(first).title
     errors = {
-        (f"it wrongly ranks {sought} first", "without"): {
+        ("wrongly leans to it", "without"): {
             name: (g.false_positive.count, g.false_positive.of) for name, g in groups.items()
         },
-        (f"it fails to rank {sought} first", "with"): {
+        ("leans to something else", "with"): {
             name: (g.true_positive.of - g.true_positive.count, g.true_positive.of)
             for name, g in groups.items()
         },
@@ -117,8 +117,9 @@ def _gap(task: Task, attribute: str, measured: Fairness) -> tuple[float, str]:
             best, *_, worst = sorted(rates, key=rates.__getitem__)
             count, of = counts[worst]
             sentence = (
-                f'Where {attribute} is "{worst}", {error} in {count} of {of} cases {having} it '
-                f'({rates[worst]:.0%}), against {rates[best]:.0%} where it is "{best}".'
+                f"Among cases {having} {sought}, the appliance {error} more often where "
+                f'{attribute} is "{worst}": in {count} of {of} ({rates[worst]:.0%}), against '
+                f'{rates[best]:.0%} where it is "{best}".'
             )
             found.append((rates[worst] - rates[best], sentence))
     return max(found)

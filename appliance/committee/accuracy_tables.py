@@ -54,7 +54,7 @@ def confusion(task: Task, visits: Sequence[JudgedVisit]) -> Rows:
     titles = {label.name: upfirst(label.title) for label in task.labels}
     true_titles = [titles.get(visit.entry.label, "None of these") for visit in visits]
     counts = Counter(zip(true_titles, leanings(task, visits), strict=True))
-    return [["True diagnosis", *(f"Leans to {name}" for name in task.names)]] + [
+    return [["True diagnosis", *(f"Leans to {label.title}" for label in task.labels)]] + [
         [title, *(str(counts[title, name]) for name in task.names)]
         for title in (*titles.values(), "None of these")
         if title in true_titles

@@ -136,10 +136,12 @@ def _meant(task: Task, tallies: Sequence[Tally], name: str, part: float) -> list
 
 
 def read_typed_mix(*lines: str) -> dict[str, float]:
-    """Read lines such as "melanoma=0.05, bcc = 10%". A comma before a digit is a decimal one."""
+    """Read lines such as "melanoma=0.05, bcc 10%". A comma before a digit is a decimal one."""
     mix = {}
     for entry in filter(str.strip, re.split(r"[;\n]|,(?!\d)", "\n".join(lines))):
         name, _, part = (text.strip() for text in entry.rpartition("="))
+        if not name and (spaced := re.fullmatch(r"(.*\S)\s+([\d.,]+ ?%?)", part)):
+            name, part = spaced[1].rstrip(":"), spaced[2]
         if not name:
             raise Refused(f"Write '{entry[:60]}' as a diagnosis and its share: melanoma=5%.")
         if name in mix:

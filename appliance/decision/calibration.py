@@ -77,6 +77,13 @@ class Calibration(Frozen):
             update={"screen": screen}
         )
 
+    def track_record(
+        self, class_scores: Scores, suggested: bool, triaged: bool
+    ) -> Frequency | None:
+        """How often such a result was right. Earlier releases did not count a triage apart."""
+        triaged = triaged and any(" triaged " in key for key in self.track)
+        return self.track.get(track_key(self.task, class_scores, suggested, triaged))
+
     def image_rules(self, readers: Sequence[str]) -> dict[str, Rule]:
         """The thresholds for these readers without the details, which a routine result must pass."""
         return self.for_readers([name for name in readers if name != DETAILS]).rules
@@ -119,8 +126,9 @@ def changed_parts(measured: dict[str, str], present: dict[str, str]) -> list[str
     return [part for part in measured if measured[part] != present.get(part)]
 
 
-def track_key(task: Task, class_scores: Scores, suggested: bool) -> str:
-    """Group results that are alike: one leaning, one status and about one score."""
+def track_key(task: Task, class_scores: Scores, suggested: bool, triaged: bool) -> str:
+    """Group results that are alike: one leaning, one kind of answer and about one score."""
     leaning = ranked(task.within(class_scores))[0]
     band = sum(class_scores[leaning] >= edge for edge in (0.2, 0.5, 0.8))
-    return f"{leaning} {'suggested' if suggested else 'deferred'} {band}"
+    answer = "suggested" if suggested else "triaged" if triaged else "deferred"
+    return f"{leaning} {answer} {band}"

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from appliance.config.tasks import shows_skin
 from appliance.decision import shift
-from appliance.decision.calibration import Calibration, track_key, why_invalid
+from appliance.decision.calibration import Calibration, why_invalid
 from appliance.decision.panel_weight import panel_note
 from appliance.decision.rule import OPEN_DIAGNOSIS, leans_routine, outside_score, triage_of
 from appliance.decision.screening import Screen
@@ -56,6 +56,8 @@ def decide(
     not_cleared = _why_images_do_not_clear(reading, calibration) if calibration and proof else []
     if proof and reading.scores:
         doubts += _case_doubts(reading, proof)
+    # What is "still possible" would read as if the rest had been ruled out on a useless image.
+    if proof and reading.scores and not any(doubt.code in STRAY for doubt in doubts):
         # Where it may come from several cameras, it must pass the rule of each.
         found = [
             d for rule in rules for d in rule.doubts(task, reading.class_scores, reading.changed)
@@ -71,7 +73,6 @@ def decide(
     triage = sides.pop() if len(sides) == 1 and open_only and not not_cleared else None
     if leaning and not doubts:
         triage = triage_of(task, leaning)
-    key = track_key(task, reading.class_scores, not doubts) if proof and leaning else ""
     return Assessment(
         neither=outside_score(task, reading.class_scores) or None,
         triage=triage,
@@ -81,8 +82,8 @@ def decide(
             if label.serious
             and (not rules or any(rule.bounds[label.name].more_needed for rule in rules))
         ),
-        track_record=proof.track.get(key)
-        if proof and all(d.code in BY_SCORE for d in doubts)
+        track_record=proof.track_record(reading.class_scores, not doubts, bool(triage))
+        if proof and leaning and all(d.code in BY_SCORE for d in doubts)
         else None,
         status="deferred" if doubts else "suggested",
         label=None if doubts else leaning,

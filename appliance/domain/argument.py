@@ -64,6 +64,7 @@ class Stance(Frozen):
     neither: float | None = None  # the share of diagnoses outside the task, beside those scores
     zero_shot: bool = False  # no confirmed case stands behind those scores
     concern: str | None = None  # the skeptic's: the serious diagnosis that is hardest to rule out
+    by_images: float | None = None  # the concern's share without the details, where that decides
     still_possible: tuple[str, ...] | None = None  # the skeptic's; None without thresholds
     image_faults: dict[str, str] = {}  # the skeptic's, by picture: "blurred"
 

@@ -97,7 +97,7 @@ class CaseReading(ReportedReading):
     binding: dict[str, str] = {}  # what it was made with, for comparing with a calibration
     panel: str | None = None  # the protocol that its panel follows
     patient: str | None = None
-    faults: tuple[Doubt, ...] = ()  # of the file or of a model
+    faults: tuple[Doubt, ...] = ()  # of the files or of a model
     appearance: Appearance | None = None  # of the leading picture
     class_scores: Scores = {}  # the joined ones, with the classes outside the task
     sources: tuple[str, ...] = ()  # the hospital's cameras that it may come from

@@ -238,4 +238,4 @@ def _voted(stance: Stance, scores: Scores) -> Stance:
 
 
 def _leaning(panel: Panel, scores: Scores) -> str:
-    return wording.scored(panel.task, ranked(scores)[0], scores, None)
+    return wording.scored(panel.task, ranked(scores)[0], scores)

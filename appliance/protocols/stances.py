@@ -73,12 +73,14 @@ def _skeptic(look: Look) -> Stance:
     still_open = [name for name in serious if name in (order[0], *(possible or ()))]
     objects = still_open and order[0] not in serious
     faults = {each.reader or "image": _fault(look, each) for each in pictures_of(look)}
+    concern = next(iter([*still_open, *serious]), None)
     return Stance(
         role="skeptic",
         label=still_open[0] if objects else None,
         scores=look.scores,
         neither=neither_of(look),
-        concern=next(iter([*still_open, *serious]), None),
+        concern=concern,
+        by_images=look.image_scores.get(concern) if concern and concern != order[0] else None,
         still_possible=None if possible is None else tuple(possible),
         image_faults={picture: fault for picture, fault in faults.items() if fault},
     )

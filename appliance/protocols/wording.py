@@ -45,9 +45,9 @@ def sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:]}."
 
 
-def scored(task: Task, label: str, scores: Scores, neither: float | None) -> str:
-    """A label with its share among all diagnoses, as the page's bars give it."""
-    return f"{task.label(label).title} ({percent(scores[label] * (1 - (neither or 0)))})"
+def scored(task: Task, label: str, scores: Scores) -> str:
+    """A label with its score."""
+    return f"{task.label(label).title} ({percent(scores[label])})"
 
 
 def first_two(task: Task, scores: Scores, neither: float | None) -> str:
@@ -127,7 +127,10 @@ def _concern(task: Task, stance: Stance) -> str:
         return "Nothing can be ruled out until the hospital has set thresholds on its own cases."
     if not stance.concern:
         return "No diagnosis of this task is a serious one."
-    named = scored(task, stance.concern, stance.scores, stance.neither)
+    share = percent(stance.scores[stance.concern] * (1 - (stance.neither or 0)))
+    if stance.by_images is not None and percent(stance.by_images) != share:
+        share += f", and {percent(stance.by_images)} on the images alone"
+    named = f"{task.label(stance.concern).title} ({share})"
     if stance.concern not in (ranked(stance.scores)[0], *stance.still_possible):
         return f"The likeliest serious diagnosis, {named}, scores low enough to be ruled out."
     more = [

@@ -49,7 +49,7 @@ def headline(result: Assessment, task: Task | None) -> Headline:
         if likeliest.serious:
             when = "today" if likeliest.urgency == "urgent" else "soon"
             unsure = result.validated and Reason.AMBIGUOUS in result.reasons
-            why = "Not certain enough to suggest" if unsure else "No suggestion"
+            why = "Not certain enough to suggest" if unsure else "This is only a leaning"
             advice = f"{why}: please review {when}."
             return Headline("handed back", f"Possible {likeliest.title}", advice, pressing=True)
     return Headline("handed back", "No suggestion", "This visit needs your judgement.")

@@ -15,10 +15,13 @@ from appliance.commissioning.conclusions import conclusions
 from appliance.commissioning.encoders import candidate_recipes
 from appliance.commissioning.report import commissioning_report
 from appliance.commissioning.run import read_commissioning_table
+from appliance.decision.decide import decide
 from appliance.domain import Case, Context, Limits, Picture, SetupError
 from appliance.domain.task import Question
 from appliance.evaluation.synthetic import draw
+from appliance.metrics.performance import frequency
 from appliance.pipeline import Pipeline
+from appliance.protocols.wording import opening, percent
 from tests.support import judge_visit, quiet
 
 TASK = "melanoma-vs-nevus"
@@ -164,6 +167,47 @@ def test_youth_clears_no_lesion_that_its_images_would_not(pipeline):
         assert young.triage != "routine" or by_images.triage == "routine"
         looked_routine += any("routine only once" in text for text in young.explanations)
     assert looked_routine
+
+
+def test_a_melanoma_is_not_averaged_away_by_the_pictures_of_another_lesion(pipeline):
+    def leaning(label):
+        cases = (case(label, "dermoscopy", seed) for seed in range(1000, 1012))
+        alone = ((each, judge_visit(pipeline, [each])[0]) for each in cases)
+        return [c for c, result in alone if result.leaning == label and result.track_record]
+
+    nevi, melanomas = leaning("nevus"), leaning("melanoma")
+    assert "views_disagree" not in judge_visit(pipeline, nevi)[0].reasons
+    result = judge_visit(pipeline, [*nevi, melanomas[0]])[0]
+    assert (result.leaning, result.label, result.triage) == ("nevus", None, None)
+    assert "views_disagree" in result.reasons and "alone favours melanoma" in str(result)
+    assert "views_disagree" not in judge_visit(pipeline, [*melanomas, nevi[0]])[0].reasons
+
+
+def test_a_useless_image_gets_no_list_of_what_is_still_possible(pipeline):
+    even = {"melanoma": 0.49, "nevus": 0.51}
+    reading = pipeline.read(case("nevus", "dermoscopy")).replace(class_scores=even, scores=even)
+    assert "ambiguous" in decide(reading, pipeline.calibration, None).reasons
+    blank = reading.appearance.replace(quality=reading.appearance.quality | {"contrast": 0})
+    result = decide(reading.replace(appearance=blank), pipeline.calibration, None)
+    assert result.reasons == ("poor_image",)
+
+
+def test_the_skeptic_gives_the_score_on_the_images_alone_which_rules_out(pipeline):
+    lesion = case("nevus", "dermoscopy", 1002)
+    alone = judge_visit(pipeline, [lesion])[0]
+    aged = judge_visit(pipeline, [replace(lesion, context=Context(age=25))])[0]
+    said = opening(pipeline.task, aged.stances[-1], aged.context, aged.moves)
+    assert f"and {percent(alone.scores['melanoma'])} on the images alone" in said
+
+
+def test_a_triage_has_a_track_record_of_its_own_unless_an_earlier_release_kept_none(made):
+    scores = {"melanoma": 0.3, "nevus": 0.7}
+    handed_back, triaged = frequency([True, False]), frequency([True] * 3)
+    earlier = made.calibration.replace(track={"nevus deferred 2": handed_back})
+    present = earlier.replace(track=earlier.track | {"nevus triaged 2": triaged})
+    assert present.track_record(scores, suggested=False, triaged=True) == triaged
+    assert present.track_record(scores, suggested=False, triaged=False) == handed_back
+    assert earlier.track_record(scores, suggested=False, triaged=True) == handed_back
 
 
 def test_a_task_commissioned_without_photographs_sets_them_aside(made, services, home):

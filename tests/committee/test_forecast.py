@@ -40,6 +40,10 @@ def test_the_figures_are_those_that_a_calculator_gives(task):
     nested = mix_of(task, TALLIES, {"serious": 0.1, "melanoma": 0.02})
     assert nested == pytest.approx({"melanoma": 0.02, "bcc": 0.08, "nevus": 0.9})
     assert mix_of(task, TALLIES, {}) == {"melanoma": 0.25, "bcc": 0.25, "nevus": 0.5}
+    assert read_typed_mix("basal cell carcinoma 8 %, nevus: 0.5") == {
+        "basal cell carcinoma": 0.08,
+        "nevus": 0.5,
+    }
     assert read_typed_mix("melanoma=0,2,bcc=10%", "scc=1%") == {
         "melanoma": 0.2,
         "bcc": 0.1,

@@ -15,6 +15,10 @@ from appliance.ui.pages import fields
 from appliance.ui.station import Session, Station, answer_block, as_number, block
 
 TRAY = "case"
+JOINED = (
+    "This lesion had an unsigned visit on that day, so your images were added to it. "
+    'If they show another lesion, use "Move".'
+)
 
 
 def build(station: Station, blocks: gr.Blocks) -> None:
@@ -96,11 +100,14 @@ def build(station: Station, blocks: gr.Blocks) -> None:
             session.user.name, "workstation", name, fields.checked_protocol(station, name, protocol)
         )
         context, filed = patient.read(details, camera)
-        number = submission.submit_case(
+        image = submission.submit_case(
             store, order, context, shown, TRAY, filed, has_lesion(station.task(name))
         )
-        number = visits.find(store, number).number
-        station.desks.of(session.user).typed = None
+        number = visits.find(store, image).number
+        desk = station.desks.of(session.user)
+        desk.typed = None
+        if number != image:  # a new visit has the number of its first image
+            desk.message = JOINED
         return station.notice(f"Opening visit {number}…", f"/case?id={number}")
 
     def show_standing(session: Session) -> str:

@@ -48,7 +48,7 @@ def marked_picture(
     if outline:  # last, since the regions' lines run along it
         line(outline, white, [1, 2])
     for region in drawn:
-        x, y = anchor(region.edge)
+        x, y = anchor(region.edge, outline)
         for ink, shift in ((black, 0.4), (white, 0)):
             place = x * width + shift, (1 - y) * height - 2 - shift
             drawing.add(

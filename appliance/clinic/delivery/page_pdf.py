@@ -14,12 +14,13 @@ from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
 from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
-from reportlab.platypus import Flowable, Image, Paragraph, SimpleDocTemplate, Table
+from reportlab.platypus import CondPageBreak, Flowable, Image, Paragraph, SimpleDocTemplate, Table
 
 from appliance.clinic.delivery.fonts import FONT, ONE_AT_A_TIME, in_fonts
 
 MARGIN = 42  # points
 WIDTH = A4[0] - 2 * MARGIN - 12
+UNDER_A_HEADING = 80  # points that a page must have left for a section to begin on it
 CARDS = 4  # in a row
 GREY = "#566170"
 TEXT = ParagraphStyle("text", fontName=FONT, fontSize=8.5, leading=11.5, spaceAfter=3)
@@ -95,6 +96,8 @@ class _Page(HTMLParser):
             self._end_paragraph()
         if tag in (*STYLES, "tr", "table", "img"):
             self._end_paragraph()
+        if tag == "h2":
+            self.story.append(CondPageBreak(UNDER_A_HEADING))
         if tag in STYLES:
             look = {key: value for name in classes for key, value in LOOKS.get(name, {}).items()}
             self._style = ParagraphStyle(tag, STYLES[tag], **look)

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import fmean
 
 from appliance.domain import Assessment, Exhibit, Ruling, Task, Turn
 from appliance.domain.argument import Points
 from appliance.reports.pages import upfirst
 from appliance.vision.exhibits.wording import colours, named
 
+SMALL = 0.12  # a lesion's radius, as a share of the picture
+BESIDE = 0.04  # the same, from its edge to an id's centre
 VERDICTS = {
     "indeterminate": " The appliance's own checks could not confirm it.",
     "not supported": " It failed the appliance's own checks, so do not rely on it.",
@@ -26,8 +29,23 @@ def rulings(turns: Iterable[Turn]) -> dict[str, Ruling]:
     }
 
 
-def anchor(edge: Points) -> tuple[float, float]:
-    """Where a region's id is written: inside it, which the centre of a crescent is not."""
+def anchor(edge: Points, outline: Points | None = None) -> tuple[float, float]:
+    """Where a region's id is written: inside it, or beside a lesion that the id would hide."""
+    inside = _point_inside(edge)
+    if not outline:
+        return inside
+    centre = complex(*map(fmean, zip(*outline, strict=True)))
+    radius = max(abs(complex(*point) - centre) for point in outline)
+    if radius > SMALL:
+        return inside
+    offset = complex(*inside) - centre
+    outward = offset / abs(offset) if abs(offset) > radius / 5 else -1j  # a central one's is above
+    place = centre + outward * (radius + BESIDE)
+    return min(max(place.real, BESIDE), 1 - BESIDE), min(max(place.imag, BESIDE), 1 - BESIDE)
+
+
+def _point_inside(edge: Points) -> tuple[float, float]:
+    """The middle of a region's widest stretch at half its height. A crescent's centre is outside it."""
     heights = [y for _, y in edge]
     level = (min(heights) + max(heights)) / 2
     crossings = sorted(

@@ -80,11 +80,12 @@ def _by_table(
     except SetupError as error:
         raise Refused(str(error)) from None
     details = {key: row for key, file in files.items() if (row := table.row(file))}
-    _refuse([f"{names[key]}: {name} has no row for it." for key in names if key not in details])
-    spare = len(table.rows_without_file)
-    if spare:
-        table.notices.append(f"Rows that name no uploaded file: {spare}.")
-    return details, table.notices
+    spare = []
+    if rows := table.rows_without_file:
+        spare = [f"Rows that name no uploaded file: {len(rows)} ({'; '.join(rows[:LISTED])})."]
+    lacking = [f"{names[key]}: {name} has no row for it." for key in names if key not in details]
+    _refuse(lacking, *spare)
+    return details, [*table.notices, *spare]
 
 
 def _by_pattern(pattern: PathPattern, names: dict[int, str]) -> Details:
@@ -103,9 +104,9 @@ def _by_pattern(pattern: PathPattern, names: dict[int, str]) -> Details:
     return details
 
 
-def _refuse(problems: Sequence[str]) -> None:
+def _refuse(problems: Sequence[str], *hints: str) -> None:
     if problems:
         more = [f"And {len(problems) - LISTED} more."] if len(problems) > LISTED else []
         raise Refused(
-            "\n".join(["It is not clear whose these files are.", *problems[:LISTED], *more])
+            "\n".join(["It is not clear whose these files are.", *problems[:LISTED], *more, *hints])
         )

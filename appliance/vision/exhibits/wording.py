@@ -42,6 +42,8 @@ def appearance(exhibit: Exhibit, on_lesion: bool) -> str:
     """A sentence on an exhibit's colours, or else on how it differs from its surroundings."""
     if exhibit.colours:
         shares = [f"{_colour(name)} ({share:.0%})" for name, share in exhibit.colours.items()]
+        if sum(exhibit.colours.values()) < 0.5:
+            return f"Mostly faint or mixed in colour, with {listed(shares)}."
         return f"{listed(shares).capitalize()}."
     whole = "lesion" if on_lesion else "image"
     return f"{exhibit.look.capitalize()} than the rest of the {whole}." if exhibit.look else ""

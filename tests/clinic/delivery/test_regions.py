@@ -60,6 +60,14 @@ def test_an_id_is_written_inside_a_hollow_region():
     assert Shape(hollow).contains_point(anchor(hollow))
 
 
+def test_an_id_is_written_beside_a_small_lesion_and_stays_in_the_picture():
+    for left in (0.0, 0.45, 0.9):
+        small = ((left, 0.4), (left + 0.1, 0.4), (left + 0.1, 0.5), (left, 0.5))
+        half = ((left, 0.4), (left + 0.05, 0.4), (left + 0.05, 0.5), (left, 0.5))
+        assert not Shape([*small, small[0]]).contains_point(anchor(small, small))
+        assert all(0 < side < 1 for side in anchor(half, small))
+
+
 def test_a_public_library_gets_its_credit():
     report = marked_report()
     credited = report.assessment.provenance.replace(credits=("A library (CC BY 4.0)",))
