@@ -86,9 +86,9 @@ PAGES = {
         "Confirmed by the seed.",
     ),
     "debate": ("No suggestion", "Signed: smooth shape", "Round all the way.", "SYNTH-2"),
-    "signed work-up": ("No suggestion", "Signed: ragged shape", "Settled by the work-up."),
+    "signed work-up": ("only a leaning", "Signed: ragged shape", "Settled by the work-up."),
     "suggested": ("Suggests smooth shape", "Sign: smooth shape"),
-    "deferred": ("No suggestion", "cases recorded as skin type V"),
+    "deferred": ("only a leaning", "cases recorded as skin type V"),
     "failed": ("Not judged",),
     "cancelled": ("Cancelled",),
 }
