@@ -4,6 +4,7 @@ import io
 import math
 import re
 import shutil
+import time
 from contextlib import contextmanager
 from datetime import date, timedelta
 from functools import partial
@@ -103,6 +104,24 @@ def test_a_dicom_is_adjudicated_signed_and_reported(page, server):
     click(page, "Log out")
     page.goto("/case?id=1")
     expect(page.get_by_role("button", name="Log in")).to_be_visible()
+
+
+def test_a_call_that_is_refused_during_a_logout_does_not_cut_it_short(page, server):
+    log_in(page, "reader")
+    page.goto("/worklist")
+    expect(page.get_by_role("button", name="Log out")).to_be_visible()
+    page.evaluate("""() => addEventListener("submit", () => setInterval(
+        () => fetch("/gradio_api/run/predict", { method: "POST", body: "{}" }), 100))""")
+
+    def answer_late(route):
+        answer = route.fetch(max_redirects=0)
+        time.sleep(2)  # the page's calls are refused meanwhile
+        route.fulfill(response=answer)
+
+    page.route("**/logout", answer_late)
+    click(page, "Log out")
+    expect(page.get_by_role("button", name="Log in")).to_be_visible()
+    assert page.url == f"{server.url}/login"  # the next person is not led to this one's page
 
 
 def test_regions_and_cards_are_linked_both_ways_and_the_marks_follow_the_image(page, server):

@@ -3,9 +3,16 @@
   const versions = {}, page = location.pathname.slice(ROOT.length) || "/";
   window.trayVersion = (name) => versions[name] ?? "";
 
+  // A logout ends the session too. Leaving then would cut it short, and lead the next person to this page.
+  let loggedOut = 0;
+  addEventListener("submit", ({ target }) => { if (target.id === "account") loggedOut = Date.now(); });
+  window.sessionEnded = () => {
+    if (Date.now() - loggedOut > 10000) location.replace(`${ROOT}/login?next=${encodeURIComponent(page + location.search)}`);
+  };
+
   async function ask(path, options) {
     const response = await fetch(ROOT + path, options);
-    if (response.status === 401) location.replace(`${ROOT}/login?next=${encodeURIComponent(page + location.search)}`);
+    if (response.status === 401) sessionEnded();
     if (!response.ok) throw new Error(await response.text());
     return response.json();
   }

@@ -1,7 +1,7 @@
 // Carries a page across a network cut or a restart. Gradio would stop, and then reload without
 // what was typed, so it is never told: a call that got no answer looks to it like one that changed nothing.
 (() => {
-  const send = window.fetch.bind(window), UNCHANGED = JSON.stringify({ data: [] });
+  const send = window.fetch.bind(window), unchanged = () => Response.json({ data: [] });
   let lost = false, acted = false, drawn = false, clicked = 0;
   addEventListener("click", ({ target }) => { if (target.closest?.("button")) clicked = Date.now(); }, true);
 
@@ -53,8 +53,11 @@
     const timer = setTimeout(() => { slow.add(timer); showWork(); }, 700);
     try {
       const answer = await call(address, { ...options, signal: byClick ? undefined : AbortSignal.timeout(60000) });
-      if (answer.status === 401) location.reload();
-      if (![401, 502, 503, 504].includes(answer.status)) {
+      if (answer.status === 401) {
+        sessionEnded();
+        return unchanged();
+      }
+      if (![502, 503, 504].includes(answer.status)) {
         const whole = new Response(await answer.arrayBuffer(), answer);
         drawn = true;
         if (byClick && !lost) say("");
@@ -67,6 +70,6 @@
     }
     acted ||= byClick;
     if (!lost) recover();
-    return new Response(UNCHANGED, { headers: { "Content-Type": "application/json" } });
+    return unchanged();
   };
 })();
