@@ -95,7 +95,7 @@ class CaseView:
 
     @cached_property
     def argument(self) -> ArgumentView:
-        if self.is_wrong_kind:  # its marks would mean no more than its scores
+        if self.is_unusable:  # its marks would mean no more than its scores
             return ArgumentView(self.task, None, ())
         stored = self.result.turns if self.result else ()
         turns = [Turn.model_validate_json(line) for line in self._spoken] or stored
@@ -180,8 +180,13 @@ class CaseView:
         return label.title if label else name
 
     @property
-    def is_wrong_kind(self) -> bool:
-        return bool(self.result and Reason.WRONG_MODALITY in self.result.reasons)
+    def is_unusable(self) -> bool:
+        """Whether the image is of the wrong kind, or too poor to show a routine leaning for."""
+        if not self.result:
+            return False
+        is_poor = Reason.POOR_IMAGE in self.result.reasons
+        warns = headline(self.result, self.task).pressing
+        return Reason.WRONG_MODALITY in self.result.reasons or (is_poor and not warns)
 
     @cached_property
     def must_not_reassure(self) -> bool:
@@ -190,8 +195,8 @@ class CaseView:
         One that a public library taught is shown, under the warning that it is not checked here.
         """
         if self.result:
-            taught = self.result.provenance.credits and not self.is_wrong_kind
-            return self.result.must_not_reassure(self.task) and not taught
+            taught = self.result.provenance.credits
+            return self.is_unusable or (self.result.must_not_reassure(self.task) and not taught)
         # The roles may speak before there is a result, and so before the leaning is known.
         rules = self.calibration.rules.values() if self.calibration else ()
         serious = {label.name for label in self.labels if label.serious}
@@ -226,7 +231,7 @@ class CaseView:
         diagnosable = visit.can_be_diagnosed
         result = self.result
         outdated = result and not result.validated and self.calibration and not self.judged_by
-        unheard = outdated or not (self.argument.turns or self.is_wrong_kind)
+        unheard = outdated or not (self.argument.turns or self.is_unusable)
         possible = {
             "first_read": self.hidden and diagnosable,
             "cancel": self.busy,

@@ -1,3 +1,4 @@
+import io
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from appliance.domain import Case, Context, Picture
 from appliance.evaluation import synthetic
 from appliance.imaging import read_picture
 from appliance.pipeline import Pipeline
+from appliance.vision.quality import measure_quality
 from tests.support import DEMO, assess, quiet
 
 pytestmark = pytest.mark.usefixtures("real_models")
@@ -41,6 +43,18 @@ def reasons(services, image=GOOD, protocol="tools", task=DEMO, **context):
 )
 def test_a_poor_image_is_deferred(services, site, image):
     assert "poor_image" in reasons(services, image)
+
+
+@pytest.mark.parametrize("radius", [4, 8, 12, 20])
+def test_a_heavier_blur_is_not_taken_for_sharpness(data, radius):
+    def is_blurred(image):
+        file = io.BytesIO()
+        image.save(file, "JPEG")
+        return measure_quality(Image.open(file))["sharpness"] < 0.3  # a usual fitted floor
+
+    images = [Image.open(path) for path in sorted((data / "ham10000" / "images").iterdir())[:40]]
+    assert not any(map(is_blurred, images))
+    assert sum(is_blurred(x.filter(ImageFilter.GaussianBlur(radius))) for x in images) >= 28
 
 
 def test_a_chest_film_is_the_wrong_modality_for_skin_and_a_leg_for_the_chest(services, data):

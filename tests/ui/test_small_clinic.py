@@ -64,8 +64,22 @@ def test_scores_are_explained_if_neither_leads_and_hidden_for_the_wrong_kind_of_
     open_case(page, number)
     expect(page.get_by_text("chooses only among this task's own")).to_be_visible()
     rewrite(server, number, result, **DEFERRED | {"reasons": (Reason.WRONG_MODALITY,)})
-    expect(page.get_by_text("No scores are shown for the wrong kind")).to_be_visible()
+    expect(page.get_by_text("No scores are shown for an image that cannot be used")).to_be_visible()
     expect(page.locator(".scores")).to_have_count(0)
+
+
+def test_a_poor_image_shows_no_routine_leaning_but_keeps_a_serious_one(page, server):
+    poor = DEFERRED | {"reasons": (Reason.POOR_IMAGE,)}
+    number, result = smooth(server)
+    rewrite(server, number, result, **poor)
+    open_case(page, number)
+    expect(page.get_by_text("No scores are shown for an image that cannot be used")).to_be_visible()
+    expect(page.locator(".scores, .marks, .turn")).to_have_count(0)
+    number, result = judged(server)
+    rewrite(server, number, result, **poor)
+    open_case(page, number)
+    expect(page.get_by_text("Possible ragged shape")).to_be_visible()
+    expect(page.locator(".opinion .scores")).to_be_visible()
 
 
 def test_a_triage_shows_unless_it_would_reassure_where_the_site_cannot(page, server):
