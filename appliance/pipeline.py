@@ -219,7 +219,11 @@ class Pipeline:
             if self.recipe and (doubt := legacy.misread(look.case.picture, self.recipe)):
                 binding = reading.binding | {"preprocessing": "mended"}  # so it is unvalidated
                 reading = reading.replace(binding=binding, faults=(doubt,))
-        readings = [_for_picture(reading, look) for look in looks]
+        dissents = visit.dissents
+        readings = [
+            _for_picture(reading, look).replace(dissent=dissents.get(look.case.picture.digest))
+            for look in looks
+        ]
         # What a panel says cannot lift a doubt, so `auto` knows beforehand what is left open.
         settled = self.protocol.name == "auto" and decide(reading, self.calibration, None).label
         if self.protocol.panel and not settled:

@@ -12,7 +12,6 @@ from appliance.decision.calibration import ReaderSet
 from appliance.decision.decide import UNFAMILIAR_IMAGE
 from appliance.decision.details import has_details, shared_context
 from appliance.decision.join import Join, averaged
-from appliance.decision.rule import leans_routine
 from appliance.decision.screening import Screen
 from appliance.domain import DETAILS, Appearance, Case, Context, Doubt, Reason, Task, ranked
 from appliance.runtime.services import Services
@@ -77,15 +76,8 @@ class Readers:
         return visit, looks
 
     def disagreement(self, visit: Look) -> tuple[Doubt, ...]:
-        """The doubt that one of several pictures of the leading kind raises against a routine result.
-
-        Their average could hide a melanoma that was filed with another lesion's pictures.
-        """
-        alike = [look for look in visit.pictures if look.reader == visit.reader]
-        if not (self.made and alike[1:] and leans_routine(self.task, visit.class_scores)):
-            return ()
-        leanings = (self.task.label(ranked(look.scores)[0]) for look in alike)
-        if not (serious := sorted({label.title for label in leanings if label.serious})):
+        """The doubt that one of several pictures raises against a routine result."""
+        if not (serious := sorted({self.task.label(x).title for x in visit.dissents.values()})):
             return ()
         text = (
             f"One of the visit's images alone favours {' or '.join(serious)}. "

@@ -10,6 +10,7 @@ def rank(result: Assessment, task: Task | None) -> int:
     if result.status == "failed" or task is None:
         return FAILED
     # An unvalidated leaning says nothing, so it may not move a case ahead of others.
-    urgency = task.label(result.leaning).urgency if result.validated and result.leaning else None
+    feared = result.dissent or result.leaning
+    urgency = task.label(feared).urgency if result.validated and feared else None
     fallback = DEFERRED if result.status == "deferred" and not result.is_cleared else ROUTINE
     return {"urgent": URGENT, "soon": SOON}.get(urgency or "", fallback)

@@ -63,6 +63,8 @@ class ReportedReading(Frozen):
     readers: dict[str, Scores] = {}  # the scores of each reader that had something to read
     reader: str | None = None  # the one that this file's picture went to
     set_aside: tuple[Doubt, ...] = ()  # why the visit was judged without this picture
+    # The serious label that this picture alone favours, although its visit leans routine.
+    dissent: str | None = Field(default=None, exclude_if=lambda label: not label)
     findings: tuple[FindingReading, ...] = ()
     panel_scores: Scores | None = None  # the language model's own, before any weighting
     familiarity: float | None = None  # share of the hospital's own images that are more unusual

@@ -28,7 +28,7 @@ def headline(result: Assessment, task: Task | None) -> Headline:
     if result.status == "failed":
         return Headline("not judged", "Not judged")
     labels = {label.name: label for label in task.labels} if task else {}
-    likeliest = labels.get(result.label or result.leaning or "")
+    likeliest = labels.get(result.label or result.dissent or result.leaning or "")
     if result.label:
         if not likeliest:
             return Headline(
@@ -50,6 +50,7 @@ def headline(result: Assessment, task: Task | None) -> Headline:
             when = "today" if likeliest.urgency == "urgent" else "soon"
             unsure = result.validated and Reason.AMBIGUOUS in result.reasons
             why = "Not certain enough to suggest" if unsure else "This is only a leaning"
+            why = "One image favours it, against the others" if result.dissent else why
             advice = f"{why}: please review {when}."
             return Headline("handed back", f"Possible {likeliest.title}", advice, pressing=True)
     return Headline("handed back", "No suggestion", "This visit needs your judgement.")

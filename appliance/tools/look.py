@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from appliance.decision.calibration import Calibration
-from appliance.decision.rule import Rule
+from appliance.decision.rule import Rule, leans_routine
 from appliance.domain import (
     Appearance,
     Array,
@@ -76,6 +76,19 @@ class Look:
     @property
     def scores(self) -> Scores:
         return self.task.within(self.class_scores)
+
+    @property
+    def dissents(self) -> dict[str, str]:
+        """The serious label that a picture of the leading kind favours, if the visit leans routine.
+
+        The keys are the pictures' digests. An average could hide a melanoma that was filed with
+        another lesion's pictures.
+        """
+        alike = [look for look in self.pictures if look.reader == self.reader]
+        if not (self.classified and alike[1:] and leans_routine(self.task, self.class_scores)):
+            return {}
+        leanings = {look.case.picture.digest: ranked(look.scores)[0] for look in alike}
+        return {key: name for key, name in leanings.items() if self.task.label(name).serious}
 
     @property
     def findings(self) -> tuple[FindingReading, ...]:

@@ -33,6 +33,7 @@ def still_possible(look: Look) -> list[str] | None:
         # The patient's details rule out no serious diagnosis that the images leave open.
         by_images = _left_open(look.task, look.image_rules, look.image_scores, changed)
         possible += [name for name in by_images if look.task.label(name).serious]
+    possible += look.dissents.values()
     return [name for name in ranked(look.scores) if name in possible]
 
 

@@ -15,6 +15,7 @@ from appliance.commissioning.conclusions import conclusions
 from appliance.commissioning.encoders import candidate_recipes
 from appliance.commissioning.report import commissioning_report
 from appliance.commissioning.run import read_commissioning_table
+from appliance.decision import priority
 from appliance.decision.decide import decide
 from appliance.domain import Case, Context, Limits, Picture, SetupError
 from appliance.domain.task import Question
@@ -22,6 +23,7 @@ from appliance.evaluation.synthetic import draw
 from appliance.metrics.performance import frequency
 from appliance.pipeline import Pipeline
 from appliance.protocols.wording import opening, percent
+from appliance.reports.headline import headline
 from tests.support import judge_visit, quiet
 
 TASK = "melanoma-vs-nevus"
@@ -177,9 +179,13 @@ def test_a_melanoma_is_not_averaged_away_by_the_pictures_of_another_lesion(pipel
 
     nevi, melanomas = leaning("nevus"), leaning("melanoma")
     assert "views_disagree" not in judge_visit(pipeline, nevi)[0].reasons
-    result = judge_visit(pipeline, [*nevi, melanomas[0]])[0]
+    result, *others, stray = judge_visit(pipeline, [*nevi, melanomas[0]])
     assert (result.leaning, result.label, result.triage) == ("nevus", None, None)
     assert "views_disagree" in result.reasons and "alone favours melanoma" in str(result)
+    assert result.stances[-1].label == "melanoma"  # the skeptic will not rule it out
+    assert stray.dissent == "melanoma" and not any(each.dissent for each in (result, *others))
+    assert headline(stray, pipeline.task).title == "Possible melanoma"
+    assert priority.rank(stray, pipeline.task) == priority.URGENT
     assert "views_disagree" not in judge_visit(pipeline, [*melanomas, nevi[0]])[0].reasons
 
 
