@@ -111,9 +111,9 @@ class CasePage:
             )
             # Without the parts' digests: a look that was under way may have drawn what `seen` lacks.
             stale = "|".join(version[:3]) if button is self.buttons["cancel"] else seen
-            return self.look(session, stale, picked) | (
-                {answer: done} if isinstance(done, str) else done
-            )
+            # The reason why a signature was refused may be what this action has just put right.
+            drawn = {self.form.signed: ""} | self.look(session, stale, picked)
+            return drawn | ({answer: done} if isinstance(done, str) else done)
 
         given = [self.shown, self.picked, *inputs]
         changed = [*self.outputs, *outputs]

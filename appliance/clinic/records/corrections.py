@@ -111,12 +111,16 @@ def confirm(store: Store, user: User, number: int, seen: str, as_record: bool = 
         own = patients.load(db, filing.row_of(db, visit.number)["patient"])
         person = patients.load(db, visit.patient)
         is_legible = as_record or visit.doubt != "garbled"
-        told = filed.name if is_legible else None, filed.born, context.sex
+        is_other_age = identity.other_age(db, person, context, filed) is not None
+        born = filed.born if as_record or not is_other_age else None
+        told = filed.name if is_legible else None, born, context.sex
         recorded = person.name, person.born, person.sex
         preferred, other = (told, recorded) if as_record else (recorded, told)
         details: list[Any] = [a or b for a, b in zip(preferred, other, strict=True)]
         with changing(db, user, touched(db, visit), "correction"):
             patients.set_details(db, person.id, *details)
+            if is_other_age:
+                _settle_age(db, visit, person.id, as_record)
             where = filing.under(db, own, context.site, filed)
             if as_record and where.lesion and context.site:
                 patients.set_site(db, where.lesion, context.site)
@@ -124,6 +128,16 @@ def confirm(store: Store, user: User, number: int, seen: str, as_record: bool = 
         if not visit.signature and visit.doubt == "header":  # it was not judged
             judging.queue_as_before(db, visit.number, user.name)
         audit.record(db, user.name, "identity confirmed", visit.number, as_record=as_record)
+
+
+def _settle_age(db: Db, visit: Visit, person: int, as_record: bool) -> None:
+    """A record without a birth date has its age in its visits, so the wrong side's are corrected."""
+    day = visit.filing.taken or date.today()
+    if not as_record:
+        aged = patients.with_age(db, person, visit.context.replace(age=None), day)
+        filing.save_context(db, visit.number, aged)
+    elif visit.context.age is not None:
+        patients.set_age_on(db, person, visit.context.age, day)
 
 
 def put_in_doubt(db: Db, number: int, doubt: identity.IdentityDoubt) -> None:

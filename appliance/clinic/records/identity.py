@@ -49,7 +49,7 @@ def match(db: Db, context: Context, filed: Filing) -> Match:
         not patient.merged_into or _differences(patient, context, filed)
     ):
         return Match(patient, None, "details", _contradiction(patient, person.described, differing))
-    if (age := _other_age(db, person, context, filed)) is not None:
+    if (age := other_age(db, person, context, filed)) is not None:
         described = f"{person.described}, aged about {age:.0f}"
         return Match(patient, None, "details", _contradiction(patient, described, ["age"]))
     lesion = patients.find_lesion(db, patient, filed.lesion)
@@ -75,7 +75,7 @@ def _contradiction(patient: Patient, described: str, differing: list[str]) -> st
     )
 
 
-def _other_age(db: Db, person: Patient, context: Context, filed: Filing) -> float | None:
+def other_age(db: Db, person: Patient, context: Context, filed: Filing) -> float | None:
     """The age that a patient's visits give, if it is far from this visit's and only the ID agrees."""
     told = context.age if filed.age is None else filed.age
     if told is None or person.born or _agrees(person, context, filed):

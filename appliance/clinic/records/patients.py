@@ -208,6 +208,14 @@ def ages_on(db: Db, person: int, day: date) -> list[float]:
     return [age for (age,) in db.execute(query, {"person": person, "day": str(day)})]
 
 
+def set_age_on(db: Db, person: int, age: float, day: date) -> None:
+    """Correct the ages of a patient's visits to those that follow from their age on a day."""
+    then = "(:age - CAST((julianday(:day) - julianday(taken)) / 365.25 AS INTEGER))"
+    query = f"""UPDATE visits SET age = iif({then} BETWEEN 0 AND {OLDEST}, {then}, NULL)
+        WHERE patient IN {FAMILY} AND doubt IS NULL AND age NOT NULL"""
+    db.execute(query, {"person": person, "age": age, "day": str(day)})
+
+
 def with_age(db: Db, patient: int, context: Context, day: date) -> Context:
     """Fill in a missing age from the patient's visits, if the record has no birth date to give it."""
     person = load(db, load(db, patient).person)

@@ -18,7 +18,7 @@ from appliance.domain.review import MAX_NOTE, Plan, ReviewKind, standing_results
 from appliance.tables.meaning import LabelReader
 
 MAX_NAME = 200  # characters of a diagnosis that no task lists
-WHOSE = "Confirm or move the visit before a diagnosis is signed. It can always be rejected."
+WHOSE = "Confirm or move the visit before a diagnosis is signed. You can still reject it."
 FURTHEST = timedelta(days=3653)
 
 

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
 
@@ -315,6 +315,24 @@ def test_an_age_far_from_every_earlier_visit_is_doubted_unless_the_name_agrees(s
     assert visits.find(store, add(store, born=date(1940, 1, 1), lesion="L2")).doubt == "details"
     assert not visits.find(store, add(store, age=35, lesion="L3")).doubt
     assert not visits.find(store, add(store, age=78, name="Ida Arden", lesion="L4")).doubt
+
+
+@pytest.mark.parametrize(
+    ("told", "as_record", "ages"),
+    [
+        ({"age": 70}, False, [28, 30]),
+        ({"born": TODAY - timedelta(70 * 366)}, False, [28, 30]),
+        ({"age": 70}, True, [68, 70]),
+        ({"born": TODAY - timedelta(70 * 366)}, True, [68, 70]),
+    ],
+)
+def test_settling_a_doubted_age_leaves_the_patient_with_one_age(store, told, as_record, ages):
+    earlier = add(store, age=28, days_ago=731)
+    doubted = add(store, **told)
+    corrections.confirm(store, user(), doubted, seen(store, doubted), as_record)
+    found = [visits.find(store, number) for number in (earlier, doubted)]
+    assert [visit.context.age for visit in found] == ages
+    assert [visit.waiting for visit in found] == [as_record, not as_record]  # judged again
 
 
 def test_an_upgrade_finds_shared_files_and_puts_routine_visits_last(store, home):
