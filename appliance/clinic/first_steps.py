@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from appliance.clinic import lost_commissionings
 from appliance.clinic.database import Store
 from appliance.clinic.last_good_tasks import tasks_of
 from appliance.clinic.records.outcomes import confirmed_cases
@@ -66,7 +67,9 @@ class Standing:
 def standings(store: Store) -> list[Standing]:
     """One for each commissioned task that cannot suggest yet; for a new hospital, the usual task's."""
     names = versions.commissioned_tasks(store.home) or [FIRST_TASK]
-    found = (_standing(store, task) for task in tasks_of(store.home, names))
+    lost = lost_commissionings.describe(store)  # these have an alarm, and need no first steps
+    tasks = tasks_of(store.home, [name for name in names if name not in lost])
+    found = (_standing(store, task) for task in tasks)
     return [standing for standing in found if standing]
 
 

@@ -35,7 +35,8 @@ def _cure(home: Path, task: str, last_in_force: int | None) -> str | None:
         return f"To use the latest approved one, run {rollback}."
     if last_in_force and not versions.is_removed(home, task, last_in_force):
         return (
-            "Commission it again, or give it up with "
-            f"`appliance commissionings remove {last_in_force} --task {task}`. {FROM_A_BACKUP}"
+            f"If its files were moved, put them back. {FROM_A_BACKUP} Failing that, commission it "
+            "again, or give it up with "
+            f"`appliance commissionings remove {last_in_force} --task {task}`."
         )
     return None

@@ -62,7 +62,7 @@ def test_the_page_shows_whose_id_it_is_and_the_server_fits_the_commissioning_aga
     with server.store.write() as db:
         audit.record(db, "a", "backed up")
         audit.record(db, "a", "backup failed", damaged=1)
-    expect(backup).to_contain_text(re.compile(r"\d:\d\d.*A later backup failed", re.DOTALL))
+    expect(backup).to_contain_text(re.compile(r"\d:\d\d.*the one after it failed", re.DOTALL))
     for label in ("Patient ID to erase", "The same ID again"):
         page.get_by_label(label).fill("45" if "again" in label else "45 ")
     expect(page.get_by_label("Sam South, ID issued by SOUTH, 1 visit")).to_be_visible()

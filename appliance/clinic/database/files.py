@@ -20,7 +20,10 @@ from appliance.domain import SetupError
 NAME = re.compile(r"[0-9a-f]{64}")
 SUSPECT = ".suspect"  # marks a file that a reader found damaged, for the server's alarm
 AT_A_TIME = 20  # files that are deleted in one turn at the write lock
-CURE = "Restore a backup into a spare folder, and copy that one file from there."
+CURE = (
+    "Restore a backup into a spare folder, and copy that one file from there. "
+    "If no backup has it, submit the camera's file again, with no patient ID."
+)
 _NAMED = """SELECT file FROM images UNION ALL SELECT file FROM uploads
     UNION ALL SELECT thumbnail FROM images WHERE thumbnail NOT NULL"""
 

@@ -200,7 +200,8 @@ class Worker:
         """Made afresh for each case, so that an edited task or a new commissioning applies at once."""
         if task in lost_commissionings.describe(self.store):
             raise SetupError(
-                "The task's commissioning is missing. The visit is judged when that is mended."
+                "What the appliance has learnt for this task is missing. Tell an administrator. "
+                "The visit is judged once that is back."
             )
         return Pipeline(
             services, last_good(self.store.home, task), protocol, self._commissionings.load

@@ -215,7 +215,7 @@ def test_a_visit_that_comes_while_its_commissioning_is_lost_waits_for_it(service
     stored["version in force"].unlink()
     number, worker = add(store, "new", 1002), Worker(services, store)
     worker.step()
-    assert "commissioning is missing" in cases.find(store, number).assessment.explanations[0]
+    assert "for this task is missing" in cases.find(store, number).assessment.explanations[0]
     versions.rollback(AuditLog(store), "a", DEMO)
     job_queue.retry_unjudged(store)
     worker.step()
@@ -229,6 +229,15 @@ def test_a_lost_image_does_not_hold_back_its_signed_report(stored, store):
     text = " ".join(page.extract_text() for page in PdfReader(io.BytesIO(pdf)).pages)
     assert "Diagnosis: melanoma" in text and "This image is not shown" in text
     assert "An image of visit 1" in alarms(store)
+
+
+def test_a_damaged_image_that_no_backup_has_is_mended_by_its_original(services, stored, store):
+    stored["image"].write_bytes(b"damaged")
+    with pytest.raises(SetupError, match="submit the camera's file again"):
+        integrity.check_all(store)
+    add(store, None)
+    Worker(services, store).step()
+    assert not alarms(store) and pictures.image(store, 1).data
 
 
 def test_an_image_that_anyone_finds_damaged_raises_an_alarm_at_once(stored, store, monkeypatch):
