@@ -10,7 +10,6 @@ from datetime import date, timedelta
 from functools import partial
 
 import pytest
-from PIL import Image
 from playwright.sync_api import expect
 from pypdf import PdfReader
 
@@ -250,8 +249,9 @@ def test_without_a_commissioning_there_are_an_outline_and_measurements(page, ser
     expect(page.get_by_text("No score uses them")).to_be_visible()
     expect(page.locator("polygon.outline")).to_be_visible()
     expect(page.locator(".exhibit")).to_have_count(0)
-    blank = Image.new("RGB", (300, 300), "tan")
-    page.goto(f"/case?id={judged(server, task='melanoma-vs-nevus', image=blank)[0]}")
+    number, result = judged(server, task="melanoma-vs-nevus")
+    rewrite(server, number, result, lesions=0)
+    page.goto(f"/case?id={number}")
     expect(page.get_by_text("none is outlined or measured")).to_be_visible()
 
 
