@@ -69,7 +69,7 @@ def test_scores_are_explained_if_neither_leads_and_hidden_for_the_wrong_kind_of_
 
 
 def test_a_poor_image_shows_no_routine_leaning_but_keeps_a_serious_one(page, server):
-    poor = DEFERRED | {"reasons": (Reason.POOR_IMAGE,)}
+    poor = DEFERRED | {"reasons": (Reason.POOR_IMAGE,), "triage": None}
     number, result = smooth(server)
     rewrite(server, number, result, **poor)
     open_case(page, number)
@@ -77,7 +77,7 @@ def test_a_poor_image_shows_no_routine_leaning_but_keeps_a_serious_one(page, ser
     expect(page.locator(".scores, .marks, .turn")).to_have_count(0)
     number, result = judged(server)
     rewrite(server, number, result, **poor)
-    open_case(page, number)
+    page.goto(f"/case?id={number}")
     expect(page.get_by_text("Possible ragged shape")).to_be_visible()
     expect(page.locator(".opinion .scores")).to_be_visible()
 
