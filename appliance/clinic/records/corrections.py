@@ -24,10 +24,16 @@ NAMES = {
 JUDGED_WITH = {"age", "sex", "site", "fitzpatrick", "history", "image_type"}
 CHANGED = "The visit has changed since this form was opened. Open the form again."
 ADVICE = {
-    "details": "Check the ID, or correct the record on one of their visits.",
+    "details": (
+        "Check the ID, or correct the record on one of their visits. "
+        'For another person with the same ID, fill in "ID issued by".'
+    ),
     "site": "For a new lesion, leave its name empty.",
     "garbled": "Type it again.",
-    "issuer": "Give the name, the birth date or the issuer too.",
+    "issuer": (
+        "Give the name, the birth date or the issuer too. If the right record has none of these, "
+        'first add its name with "Correct details" on one of their visits.'
+    ),
 }
 
 
@@ -60,7 +66,7 @@ def correct(
 ) -> list[str]:
     """Correct the details of an image and its visit, and return which have changed.
 
-    A name, birth date or sex is the patient's and a body site the lesion's, in all their visits.
+    A name, birth date, age or sex is the patient's and a body site the lesion's, in all their visits.
     The ID and the lesion stay: to change those is a move.
     """
     with store.write() as db:
@@ -83,6 +89,9 @@ def _write(db: Db, visit: Visit, image: StoredCase, context: Context, filed: Fil
     own = filing.row_of(db, visit.number)["patient"]
     if visit.patient and not visit.doubt:
         patients.set_details(db, visit.patient, filed.name, filed.born, context.sex)
+        if not filed.born and context.age is not None and context.age != visit.context.age:
+            day = filed.taken or date.today()
+            patients.set_age_on(db, visit.patient, context.age, day, identity.AGE_SLACK)
         if visit.lesion and context.site != visit.context.site:
             patients.set_site(db, visit.lesion, context.site)
         site = filing.row_of(db, visit.number)["site"] if visit.lesion else context.site
@@ -137,7 +146,7 @@ def _settle_age(db: Db, visit: Visit, person: int, as_record: bool) -> None:
         aged = patients.with_age(db, person, visit.context.replace(age=None), day)
         filing.save_context(db, visit.number, aged)
     elif visit.context.age is not None:
-        patients.set_age_on(db, person, visit.context.age, day)
+        patients.set_age_on(db, person, visit.context.age, day, identity.AGE_SLACK)
 
 
 def put_in_doubt(db: Db, number: int, doubt: identity.IdentityDoubt) -> None:

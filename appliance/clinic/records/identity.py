@@ -99,12 +99,13 @@ def _is_theirs(db: Db, patient: Patient, context: Context, filed: Filing) -> boo
     """Whether a record that names no issuer is that of a patient who comes with one.
 
     A name or a birth date can show it. A bare ID, as a folder's name gives, is taken to be of the
-    hospital's own issuer, as long as it has only one.
+    hospital's own issuer, as long as it has only one and nothing speaks against that.
     """
     if patient.name or patient.born:
         return _agrees(patient, context, filed)
     has_others = patients.has_other_issuer(db, filed.issuer or "")
-    return not (has_others or _differences(patient, context, filed))
+    is_other_age = other_age(db, patients.load(db, patient.person), context, filed) is not None
+    return not (has_others or is_other_age or _differences(patient, context, filed))
 
 
 def _agrees(patient: Patient, context: Context, filed: Filing) -> bool:

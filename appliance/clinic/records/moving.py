@@ -25,6 +25,10 @@ from appliance.domain import Context, Filing, Refused
 
 # Those of the patient: name, ID, issuer, birth date and sex.
 PATIENT_TAGS = ("00100010", "00100020", "00100021", "00100030", "00100040")
+REJECT_APART = (
+    "To take this copy out, move only that image, and leave the lesion empty. "
+    "Then reject the new visit that it is in."
+)
 
 
 def move(
@@ -83,6 +87,8 @@ def _destination(
     has_lesion: bool,
 ) -> tuple[Place, bool]:
     """The place that the typed details name, and whether it is with the visit's present patient."""
+    if _names_a_stranger(db, visit, context, filed):
+        patients.add(db, context.group or "", filed.issuer)
     corrections.check_details(db, context, filed)
     found = identity.match(db, context, filed)
     same_person = found.patient is not None and found.patient.person == visit.patient
@@ -96,6 +102,17 @@ def _destination(
     return filing.place(db, context, filed), same_person
 
 
+def _names_a_stranger(db: Db, visit: Visit, context: Context, filed: Filing) -> bool:
+    """Whether an issuer was typed to part this visit from a record that has nothing but its ID.
+
+    An arriving visit would give such a record its issuer, and so stay with the wrong person.
+    """
+    owner = identity.match(db, context, filed).patient
+    if not (owner and filed.issuer and owner.person == visit.patient):
+        return False
+    return not (owner.issuer or owner.name or owner.born)
+
+
 def _check_not_there(db: Db, visit: Visit, images: list[StoredCase], where: Place) -> None:
     query = """SELECT other.visit FROM cases AS own JOIN cases AS other USING (content)
         JOIN visits ON visits.id = other.visit
@@ -104,7 +121,8 @@ def _check_not_there(db: Db, visit: Visit, images: list[StoredCase], where: Plac
         if found := db.execute(
             query, (image.id, visit.number, where.lesion, where.taken)
         ).fetchone():
-            raise Refused(f"Visit {found[0]} has this very file already. Reject this copy instead.")
+            cure = REJECT_APART if visit.images[1:] else "Reject this copy instead."
+            raise Refused(f"Visit {found[0]} has this very file already. {cure}")
 
 
 def _check_named(owner: patients.Patient, filed: Filing) -> None:

@@ -208,12 +208,12 @@ def ages_on(db: Db, person: int, day: date) -> list[float]:
     return [age for (age,) in db.execute(query, {"person": person, "day": str(day)})]
 
 
-def set_age_on(db: Db, person: int, age: float, day: date) -> None:
-    """Correct the ages of a patient's visits to those that follow from their age on a day."""
+def set_age_on(db: Db, person: int, age: float, day: date, slack: float) -> None:
+    """Correct each visit's age that is over `slack` years from what an age on this day implies."""
     then = "(:age - CAST((julianday(:day) - julianday(taken)) / 365.25 AS INTEGER))"
     query = f"""UPDATE visits SET age = iif({then} BETWEEN 0 AND {OLDEST}, {then}, NULL)
-        WHERE patient IN {FAMILY} AND doubt IS NULL AND age NOT NULL"""
-    db.execute(query, {"person": person, "age": age, "day": str(day)})
+        WHERE patient IN {FAMILY} AND doubt IS NULL AND abs(age - {then}) > :slack"""
+    db.execute(query, {"person": person, "age": age, "day": str(day), "slack": slack})
 
 
 def with_age(db: Db, patient: int, context: Context, day: date) -> Context:

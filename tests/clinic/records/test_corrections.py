@@ -105,6 +105,43 @@ def test_another_person_with_the_same_id_is_split_off_by_their_issuer(store):
         erase(store, "a", "P1")
 
 
+@pytest.mark.parametrize("told", [{"age": 75}, {"sex": "male"}, {"age": 35}])
+def test_an_issuer_parts_a_visit_from_a_record_that_has_no_name(store, told):
+    own = add(store, age=30, sex="female", days_ago=9)
+    other = add(store, **told)
+    move(store, other, group="P1", issuer="SOUTH", lesion="L1")
+    first, second = (visits.find(store, number) for number in (own, other))
+    assert (first.filing.issuer, first.context.age) == (None, 30)
+    assert second.filing.issuer == "SOUTH" and not second.doubt
+    assert first.patient != second.patient and first.lesion != second.lesion
+
+
+def test_a_visit_with_an_issuer_and_another_age_is_another_patients(store):
+    own = add(store, age=30)
+    other = submit(store, [IMAGE], group="P1", issuer="SOUTH", age=75)
+    assert [visits.find(store, each).filing.issuer for each in (own, other)] == [None, "SOUTH"]
+
+
+def test_a_corrected_age_corrects_the_visits_that_contradict_it(store):
+    numbers = [add(store, age=28, days_ago=731), add(store, age=30)]
+    for age, expected in ((31, [28, 31]), (75, [73, 75])):
+        correct(store, numbers[1], age=age)
+        assert [visits.find(store, each).context.age for each in numbers] == expected
+
+
+def test_a_stray_copy_of_another_patients_image_is_taken_out_as_the_refusal_says(store):
+    right = add(store, data=IMAGE)
+    wrong = add(store, patient="P2")
+    stray = add(store, patient="P2", data=IMAGE)
+    with pytest.raises(Refused, match="move only that image, and leave the lesion empty"):
+        move(store, stray, alone=True, group="P1", lesion="L1")
+    apart = move(store, stray, alone=True, group="P1")
+    for number in (apart, wrong):
+        judge(store, number)
+    sign(store, apart, "reject", note="A copy")
+    assert sign(store, right).label == sign(store, wrong).label == "nevus"
+
+
 def test_a_correction_issues_each_signed_report_again_and_stops_an_open_page(store):
     earlier, unsigned, number = (add(store, days_ago=n, **ZOE) for n in (2, 1, 0))
     sign(store, earlier)
