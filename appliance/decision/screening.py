@@ -55,7 +55,7 @@ class Screen(Frozen):
 
     def _by_look(self, task: Task, seen: str | None) -> str | None:
         if seen == PHOTOGRAPH:
-            return "It looks like a clinical photograph."
+            return "It looks like a clinical photograph, or is not sharp."
         if seen == DERMATOSCOPE:
             return "It looks more like the hospital's dermoscopy images."
         if task.modality and seen == UNLIKE:

@@ -99,8 +99,8 @@ class MoveForm:
             described = patients.load(db, visit.patient).described
         site = f" Body site: {visit.context.site}." if visit.context.site else ""
         return self.station.notice(
-            f"This is the only visit of {described}.{site} If it moves to another ID, that record "
-            "is deleted. If only the ID was mistyped, type these details again below."
+            f"This is the only visit of {described}.{site} If all of it moves to another ID, that "
+            "record is deleted. If only the ID was mistyped, type these details again below."
         )
 
     def _move(
