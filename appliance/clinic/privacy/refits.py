@@ -63,7 +63,9 @@ def remaining(home: Path) -> int:
     _, marks, digests = _owed(home)
     if not (marks or digests):
         return 0
-    return sum(bool(_held(path, marks, digests)) for path in _versions(home))
+    numbered = sum(bool(_held(path, marks, digests)) for path in _versions(home))
+    # The version in force has a second copy, which is replaced last.
+    return numbered or sum(bool(_held(path, marks, digests)) for path in _copies_in_force(home))
 
 
 def removed_lately(store: Store) -> list[str]:
@@ -80,8 +82,7 @@ def removed_lately(store: Store) -> list[str]:
 def unreadable(home: Path) -> list[str]:
     """Say of each version whose cases cannot be read that the patient may still be in it."""
     notes = []
-    in_force = [archive.location(home, task) for task in versions.commissioned_tasks(home)]
-    for path in [*_versions(home), *in_force]:
+    for path in [*_versions(home), *_copies_in_force(home)]:
         try:
             archive.read_entries(path)
         except FileNotFoundError:
@@ -186,6 +187,10 @@ def _versions(home: Path) -> list[Path]:
     return [
         path for task in versions.commissioned_tasks(home) for path in versions.paths(home, task)
     ]
+
+
+def _copies_in_force(home: Path) -> list[Path]:
+    return [archive.location(home, task) for task in versions.commissioned_tasks(home)]
 
 
 def _held(path: Path, marks: set[str], digests: set[str]) -> set[str]:

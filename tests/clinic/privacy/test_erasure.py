@@ -360,6 +360,18 @@ def test_the_records_go_at_once_and_the_library_later_as_a_derived_version(
     assert names() == named and audit.latest(store, 1)[0]["action"] == "commissioning derived"
 
 
+def test_a_patient_remains_until_the_copy_in_force_has_lost_them_too(store, site):
+    in_force = archive.location(site, DEMO)
+    before, digests = in_force.read_bytes(), {archive.read_entries(in_force)[0].digest}
+    refits.owe(site, set(), digests)
+    refits.run(store)
+    refits.owe(site, set(), digests)
+    assert refits.remaining(site) == 0
+    in_force.unlink()
+    in_force.write_bytes(before)  # as it is between the two writes
+    assert refits.remaining(site) == 1
+
+
 def test_a_version_that_is_left_too_small_is_removed_and_the_page_can_say_so(store, site):
     digests = {entry.digest for entry in archive.read_entries(archive.location(site, DEMO))[3:]}
     refits.owe(site, set(), digests)
