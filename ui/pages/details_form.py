@@ -21,9 +21,9 @@ class DetailsForm:
         with gr.Column(visible=False, variant="panel") as self.panel:
             block(
                 "<h2>Correct details</h2>"
-                '<p class="quiet">The name, birth date and sex change on all of this patient\'s '
-                "visits, and the body site on all of this lesion's. If it is another patient or "
-                'another lesion, use "Move".</p>'
+                '<p class="quiet">The name, birth date, age and sex are corrected on all of this '
+                "patient's visits, and the body site on all of this lesion's. If it is another "
+                'patient or another lesion, use "Move".</p>'
             )
             self.fields = DetailFields(
                 ("name", "born", "sex"),
