@@ -13,6 +13,8 @@ from appliance.domain.filing import folded, lesion_key, names_match
 OLDEST = 130  # years
 # A patient's own row, and those that were merged into it.
 FAMILY = "(SELECT id FROM patients WHERE id = :person OR merged_into = :person)"
+# The full years from a visit to a day.
+YEARS_SINCE = "CAST((julianday(:day) - julianday(taken)) / 365.25 AS INTEGER)"
 # Each of two merged patients may have had an L1. `own` is the row that the lesion belongs to.
 LESION_NAME = "lesions.name || iif(own.merged_into IS NULL, '', ' of ' || own.identifier)"
 
@@ -203,14 +205,14 @@ def _patient(row: sqlite3.Row) -> Patient:
 
 def ages_on(db: Db, person: int, day: date) -> list[float]:
     """The ages on a day that follow from those of a patient's visits, highest first."""
-    query = f"""SELECT DISTINCT age + CAST((julianday(:day) - julianday(taken)) / 365.25 AS INTEGER)
+    query = f"""SELECT DISTINCT age + {YEARS_SINCE}
         FROM visits WHERE patient IN {FAMILY} AND doubt IS NULL AND age NOT NULL ORDER BY 1 DESC"""
     return [age for (age,) in db.execute(query, {"person": person, "day": str(day)})]
 
 
 def set_age_on(db: Db, person: int, age: float, day: date, slack: float) -> None:
     """Correct each visit's age that is over `slack` years from what an age on this day implies."""
-    then = "(:age - CAST((julianday(:day) - julianday(taken)) / 365.25 AS INTEGER))"
+    then = f"(:age - {YEARS_SINCE})"
     query = f"""UPDATE visits SET age = iif({then} BETWEEN 0 AND {OLDEST}, {then}, NULL)
         WHERE patient IN {FAMILY} AND doubt IS NULL AND abs(age - {then}) > :slack"""
     db.execute(query, {"person": person, "age": age, "day": str(day), "slack": slack})
