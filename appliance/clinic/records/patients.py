@@ -13,8 +13,8 @@ from appliance.domain.filing import folded, lesion_key, names_match
 OLDEST = 130  # years
 # A patient's own row, and those that were merged into it.
 FAMILY = "(SELECT id FROM patients WHERE id = :person OR merged_into = :person)"
-# The full years from a visit to a day.
-YEARS_SINCE = "CAST((julianday(:day) - julianday(taken)) / 365.25 AS INTEGER)"
+# The full years from a visit to a day. Written as a number, a date grows by 10,000 a year.
+YEARS_SINCE = "((strftime('%Y%m%d', :day) - strftime('%Y%m%d', taken)) / 10000)"
 # Each of two merged patients may have had an L1. `own` is the row that the lesion belongs to.
 LESION_NAME = "lesions.name || iif(own.merged_into IS NULL, '', ' of ' || own.identifier)"
 

@@ -129,6 +129,12 @@ def test_a_corrected_age_corrects_the_visits_that_contradict_it(store):
         assert [visits.find(store, each).context.age for each in numbers] == expected
 
 
+def test_a_visit_a_year_to_the_day_earlier_is_a_year_younger(store):
+    numbers = [add(store, age=30, taken=date(year, 3, 1)) for year in (2022, 2023)]
+    correct(store, numbers[1], age=75)
+    assert [visits.find(store, each).context.age for each in numbers] == [74, 75]
+
+
 def test_a_stray_copy_of_another_patients_image_is_taken_out_as_the_refusal_says(store):
     right = add(store, data=IMAGE)
     wrong = add(store, patient="P2")
