@@ -539,7 +539,7 @@ def test_erasing_and_disabling_answer_truly(page, second, server):
     click(page, "Erase")
     expect(refusal(page).filter(has_text="Nothing is stored")).to_be_visible()
     expect(page.get_by_text("Erased 1 visit")).to_have_count(0)
-    expect(said(second, "has been erased")).to_be_visible()
+    expect(refusal(second)).to_contain_text("may have been erased")
     server.add_user("leaver")
     page.reload()
     click(page, "Disable")

@@ -3,6 +3,7 @@
 import re
 
 import gradio as gr
+import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect
@@ -21,7 +22,7 @@ from appliance.ui import erasures
 from appliance.ui.station import Station
 from tests.browser import log_in
 from tests.support import DEMO, png, run, wait_for
-from tests.ui.pages import refusal, shoot
+from tests.ui.pages import open_case, refusal, shoot
 
 
 def add(store, patient, name, issuer=None):
@@ -47,6 +48,21 @@ def test_a_command_clears_a_page_that_shows_the_patient_and_no_other(page, serve
     with other.expect_response("**/own/erased*"):
         pass
     assert other.evaluate("window.untouched")
+
+
+@pytest.mark.parametrize("silenced", ["**/own/erased*", "**/gradio_api/run/**"])
+def test_an_erased_visits_page_ends_the_same_whichever_look_finds_out(page, server, silenced):
+    number = add(server.store, "P-3", "Cy Gone")
+    open_case(page, number, "reader")
+    expect(page.get_by_text("Cy Gone").first).to_be_visible()
+    reloads = []
+    page.on("framenavigated", lambda frame: reloads.append(frame))
+    page.route(silenced, lambda route: reloads and route.continue_())  # unanswered until then
+    with page.expect_request(silenced):
+        pass
+    erase(server.store, "a", "P-3")
+    expect(refusal(page)).to_contain_text("may have been erased")
+    assert page.url.endswith(f"/case?id={number}") and "Cy Gone" not in page.content()
 
 
 def test_the_page_shows_whose_id_it_is_and_the_server_fits_the_commissioning_again(page, server):
@@ -76,6 +92,9 @@ def test_the_page_shows_whose_id_it_is_and_the_server_fits_the_commissioning_aga
         expect(page.get_by_text("Erased 1 visit and 1 image")).to_be_visible()
         expect(progress).to_be_visible()
         assert "Nora" not in page.content() and cases.find(server.store, south)
+        page.get_by_label("Patient ID to erase").fill("45")
+        expect(page.get_by_label("Sam South")).to_be_visible()
+        assert progress.is_visible()  # at once, since the next tick would bring it back
     expect(progress).to_have_count(0)
     assert versions.in_force(server.home, DEMO).approval.by == refits.DERIVED
 

@@ -128,8 +128,9 @@ class CasePage:
         except Refused:
             if not seen:
                 raise
-            station.desks.of(session.user).message = "The visit that you had open has been erased."
-            return {self.parts["heading"]: station.notice("It is erased.", "/worklist")}
+            # Loading it again is what any page does after an erasure, so either may come first.
+            again = f"/case?id={session.case_number}"
+            return {self.parts["heading"]: station.notice("It is erased.", again)}
         station.desks.look(session.user, view.visit.number)
         if view.version == before[: len(view.version)]:
             return {}

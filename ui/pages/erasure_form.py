@@ -20,6 +20,7 @@ def build(station: Station) -> None:
         patient = gr.Textbox(label="Patient ID to erase")
         repeated = gr.Textbox(label="The same ID again")
     owner = gr.Radio([], label="Whose ID this is", visible=False)
+    trouble = answer_block()
     erasing = gr.Button("Erase", variant="stop", size="md")
     erased = answer_block()
     progress = block()
@@ -66,7 +67,7 @@ def build(station: Station) -> None:
         look_up,
         [patient],
         [owner],
-        answer=progress,
+        answer=trouble,
         administrator=True,
         typing=True,
     )

@@ -182,7 +182,7 @@ def load(db: Db, number: int) -> Visit:
     """Load a visit by its own number, or by that of any of its images."""
     query = "SELECT id FROM visits WHERE id = ?1 UNION ALL SELECT visit FROM cases WHERE id = ?1"
     if not (found := db.execute(query, (number if 0 < number < 2**63 else 0,)).fetchone()):
-        raise Refused("There is no such visit.")
+        raise Refused("There is no such visit. It may have been erased.")
     return from_row(db, filing.row_of(db, found[0]))
 
 
