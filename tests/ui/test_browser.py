@@ -265,7 +265,9 @@ def test_a_refusal_is_shown_and_what_was_typed_is_kept(page, server):
 
     page.goto(f"/case?id={number}")
     page.get_by_label("Note").fill("Typed with care")
-    choose(page, "Your diagnosis", "another diagnosis")
+    draft = '"other","","Typed with care"'  # it is saved in the background
+    with page.expect_response(lambda answer: draft in (answer.request.post_data or "")):
+        choose(page, "Your diagnosis", "another diagnosis")
     expect(page.locator("#sign")).to_have_text("Type its name to sign")
     page.goto(f"/patient?id={number}")
     page.go_back()
